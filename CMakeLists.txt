@@ -1,0 +1,45 @@
+cmake_minimum_required(VERSION 3.18)
+project(rushlight LANGUAGES CXX)
+
+option(RUSHLIGHT_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
+find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Threads REQUIRED)
+
+function(add_extension name)
+  Python_add_library(${name} MODULE WITH_SOABI ${ARGN})
+  target_include_directories(${name} PRIVATE csrc)
+  target_link_libraries(${name} PRIVATE Python::NumPy Threads::Threads)
+  # -fno-math-errno lets sqrt be one instruction and changes no result.
+  target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-psabi -fno-math-errno -ffp-contract=fast
+                                         $<$<BOOL:${RUSHLIGHT_WERROR}>:-Werror>)
+  install(TARGETS ${name} DESTINATION rushlight/backends/cpu)
+endfunction()
+
+file(GLOB runtime_sources CONFIGURE_DEPENDS csrc/runtime/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS csrc/kernels/*.cpp)
+
+add_extension(_runtime ${runtime_sources})
+
+# Each instruction set gets a shared object of its own. In a common one, the linker could keep the
+# AVX-512 copy of an inline function for every caller, and older processors would crash on it.
+function(add_kernels isa)
+  add_extension(_kernels_${isa} ${kernel_sources})
+  target_compile_definitions(_kernels_${isa} PRIVATE RUSHLIGHT_ISA=${isa})
+  target_compile_options(_kernels_${isa} PRIVATE ${ARGN})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  add_kernels(baseline)
+  add_kernels(avx2 -mavx2 -mfma)
+  add_kernels(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_kernels(neon)
+else()
+  add_kernels(baseline)
+endif()

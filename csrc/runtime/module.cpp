@@ -1,0 +1,54 @@
+// The `_runtime` extension: the thread pool, and which kernel libraries this processor can run.
+#include <Python.h>
+
+#include "runtime/pool.h"
+
+namespace rushlight {
+namespace {
+
+PyObject* instruction_sets(PyObject*, PyObject*) {
+#if defined(__x86_64__)
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+  if (avx512) return Py_BuildValue("(sss)", "avx512", "avx2", "baseline");
+  if (avx2) return Py_BuildValue("(ss)", "avx2", "baseline");
+  return Py_BuildValue("(s)", "baseline");
+#elif defined(__aarch64__)
+  return Py_BuildValue("(s)", "neon");
+#else
+  return Py_BuildValue("(s)", "baseline");
+#endif
+}
+
+PyObject* get_thread_count(PyObject*, PyObject*) { return PyLong_FromLong(pool_api().threads()); }
+
+PyObject* set_thread_count(PyObject*, PyObject* args) {
+  int count;
+  if (!PyArg_ParseTuple(args, "i", &count)) return nullptr;
+  set_threads(count);
+  Py_RETURN_NONE;
+}
+
+PyMethodDef methods[] = {
+    {"instruction_sets", instruction_sets, METH_NOARGS, "The instruction sets of this processor, best first."},
+    {"get_threads", get_thread_count, METH_NOARGS, "How many threads a kernel may use."},
+    {"set_threads", set_thread_count, METH_VARARGS, "Set how many threads a kernel may use."},
+    {nullptr, nullptr, 0, nullptr},
+};
+
+PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, methods, nullptr, nullptr, nullptr, nullptr};
+
+}  // namespace
+}  // namespace rushlight
+
+PyMODINIT_FUNC PyInit__runtime() {
+  using namespace rushlight;
+  PyObject* module = PyModule_Create(&definition);
+  if (!module) return nullptr;
+  PyObject* capsule = PyCapsule_New(const_cast<PoolApi*>(&pool_api()), kPoolCapsule, nullptr);
+  const int status = PyModule_AddObjectRef(module, "pool", capsule);
+  Py_XDECREF(capsule);
+  if (status < 0) Py_CLEAR(module);
+  return module;
+}

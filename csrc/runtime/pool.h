@@ -1,0 +1,22 @@
+// The process's one thread pool, as the kernel libraries see it.
+#pragma once
+
+#include <cstdint>
+
+namespace rushlight {
+
+using Task = void (*)(const void* context, int64_t index, int worker);
+
+struct PoolApi {
+  // Runs task(context, i, worker) for every i below `count`, with worker < `workers`, and returns when
+  // all are done. Tasks must not throw.
+  void (*run)(int64_t count, int workers, Task task, const void* context);
+  int (*threads)();
+};
+
+inline constexpr char kPoolCapsule[] = "rushlight.backends.cpu._runtime.pool";
+
+const PoolApi& pool_api();
+void set_threads(int count);
+
+}  // namespace rushlight

@@ -1,0 +1,1 @@
+"""Arrays in, arrays filled. Back ends know nothing of tensors or of the graph."""

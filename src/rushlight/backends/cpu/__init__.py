@@ -1,0 +1,1 @@
+"""The CPU back end: NumPy holds the arrays, and the C++ library fills them."""

@@ -1,0 +1,1 @@
+"""Planners that hand a primitive to the C++ library, by family."""

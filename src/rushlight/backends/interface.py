@@ -1,0 +1,95 @@
+"""What the engine asks of a back end."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Number: TypeAlias = bool | int | float
+Shape: TypeAlias = tuple[int, ...]
+
+SCRATCH_PADDING = 64  # Added to each request for scratch, so that the kernel can align it.
+
+
+class Layout(NamedTuple):
+    """All that a kernel may know of an array before it runs. Strides count elements."""
+
+    shape: Shape
+    strides: Shape
+    dtype: np.dtype[Any]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of a dense copy."""
+        return self.numel * self.dtype.itemsize
+
+    @property
+    def is_contiguous(self) -> bool:
+        expected = 1
+        for size, stride in zip(reversed(self.shape), reversed(self.strides), strict=True):
+            if size != 1 and stride != expected:
+                return 0 in self.shape
+            expected *= size
+        return True
+
+
+class Launch(NamedTuple):
+    """A kernel, resolved for one set of layouts.
+
+    It is called as `run(*operands, *results)`, with an array of bytes as one more argument if `scratch` is not 0.
+    The same operands must always give the same bits.
+    """
+
+    run: Callable[..., object]
+    scratch: int = 0
+    temporaries: int = 0  # Bytes that the array module allocates meanwhile. The budget sets them aside.
+
+
+class Pages(Protocol):
+    """A device's memory, as ranges of addresses whose pages can move."""
+
+    page_size: int
+
+    def map(self, size: int) -> int:
+        """Return the address of a new range, or raise MemoryError."""
+
+    def unmap(self, address: int, size: int) -> None: ...
+
+    def move(self, source: int, size: int, target: int) -> None:
+        """Give up the range at `source`, reusing its pages for the one at `target` where that pays."""
+
+    def wrap(self, address: int, size: int) -> Array:
+        """Return the range as an array of bytes that does not own it."""
+
+    def small(self, size: int) -> Array:
+        """Return an array of bytes that owns its memory."""
+
+
+class Backend(Protocol):
+    pages: Pages
+
+    def resolve(
+        self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]
+    ) -> Launch:
+        """Choose a kernel. An operand is a `Layout`, None, or the type of a plain value such as `float`."""
+
+    def view(self, shape: Shape, dtype: np.dtype[Any], buffer: Array, offset: int, strides: Shape, /) -> Array:
+        """Return an array over `buffer` that keeps it alive. The offset and strides count bytes."""
+
+    def capacity(self) -> int:
+        """The bytes that this process could have if nothing else used the device."""
+
+    def available(self) -> int:
+        """The bytes that this process could still take now."""

@@ -1,0 +1,1 @@
+"""A tensor's bare fields, storages, graph nodes, dtypes, devices, and the dispatcher."""

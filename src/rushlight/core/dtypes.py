@@ -1,0 +1,122 @@
+"""Element types, and PyTorch's rules for mixing them."""
+
+from __future__ import annotations
+
+import builtins
+import enum
+from typing import Any
+
+import numpy as np
+
+
+class Kind(enum.IntEnum):
+    BOOL = 0
+    INTEGER = 1
+    FLOATING = 2
+
+
+class dtype:
+    """The type of a tensor's elements. Each exists once, so compare them with `is`."""
+
+    __slots__ = ("is_floating_point", "is_signed", "itemsize", "kind", "legacy_name", "name", "numpy")
+    is_complex = False
+
+    def __init__(self, name: str, legacy_name: str) -> None:
+        self.name = name
+        self.legacy_name = legacy_name  # As in `FloatTensor`, and in PyTorch's error messages.
+        self.numpy: np.dtype[Any] = np.dtype(name)
+        self.itemsize = self.numpy.itemsize
+        self.kind = {"b": Kind.BOOL, "f": Kind.FLOATING}.get(self.numpy.kind, Kind.INTEGER)
+        self.is_floating_point = self.kind is Kind.FLOATING
+        self.is_signed = self.numpy.kind in "if"
+
+    def __repr__(self) -> str:
+        return f"torch.{self.name}"
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+bool = dtype("bool", "Bool")
+uint8 = dtype("uint8", "Byte")
+int8 = dtype("int8", "Char")
+int16 = dtype("int16", "Short")
+int32 = dtype("int32", "Int")
+int64 = dtype("int64", "Long")
+float16 = dtype("float16", "Half")
+float32 = dtype("float32", "Float")
+float64 = dtype("float64", "Double")
+
+ALL = (bool, uint8, int8, int16, int32, int64, float16, float32, float64)
+_BY_NUMPY = {each.numpy: each for each in ALL}
+_default = float32
+
+
+def get_default_dtype() -> dtype:
+    return _default
+
+
+def set_default_dtype(d: dtype, /) -> None:
+    global _default
+    if not isinstance(d, dtype) or not d.is_floating_point:
+        raise TypeError(f"set_default_dtype: only floating-point types are supported as the default type, not {d!r}")
+    _default = d
+
+
+def from_numpy(numpy: np.dtype[Any]) -> dtype:
+    if numpy not in _BY_NUMPY:
+        names = ", ".join(each.name for each in ALL)
+        raise TypeError(f"can't convert np.ndarray of type {numpy}. The only supported types are: {names}")
+    return _BY_NUMPY[numpy]
+
+
+def of_number(number: builtins.bool | int | float) -> dtype:
+    """The dtype that a Python number takes when nothing else decides."""
+    if isinstance(number, builtins.bool):
+        return bool
+    return int64 if isinstance(number, int) else _default
+
+
+def parse(given: object) -> dtype:
+    """Read a `dtype=` argument, which may also be one of Python's number types."""
+    if isinstance(given, dtype):
+        return given
+    for python_type, meant in ((builtins.bool, bool), (int, int64), (float, float64)):
+        if given is python_type:
+            return meant
+    raise TypeError(f"argument 'dtype' must be torch.dtype, not {given!r}")
+
+
+def promote_types(type1: dtype, type2: dtype) -> dtype:
+    if type1.kind != type2.kind:
+        return type1 if type1.kind > type2.kind else type2
+    return _BY_NUMPY[np.promote_types(type1.numpy, type2.numpy)]
+
+
+def can_cast(from_: dtype, to: dtype) -> builtins.bool:
+    return from_.kind <= to.kind
+
+
+class finfo:
+    """The limits of a floating-point type."""
+
+    def __init__(self, type: dtype | None = None) -> None:
+        type = _default if type is None else parse(type)
+        if not type.is_floating_point:
+            raise TypeError(f"finfo: needs a floating-point type, not {type}. Use iinfo for integers")
+        limits = np.finfo(type.numpy)
+        self.dtype, self.bits = type.name, limits.bits
+        self.eps, self.min, self.max = float(limits.eps), float(limits.min), float(limits.max)
+        self.tiny = self.smallest_normal = float(limits.tiny)
+        self.resolution = 10.0**-limits.precision
+
+
+class iinfo:
+    """The limits of an integer type."""
+
+    def __init__(self, type: dtype) -> None:
+        type = parse(type)
+        if type.kind is not Kind.INTEGER:
+            raise TypeError(f"iinfo: needs an integer type, not {type}. Use finfo for floating-point types")
+        limits = np.iinfo(type.numpy)
+        self.dtype, self.bits, self.min, self.max = type.name, limits.bits, limits.min, limits.max
