@@ -78,9 +78,10 @@ class Dropout {
   // multiples of kPhiloxBlock waste no work.
   void apply(int64_t first, int64_t count, const T* from, T* to) const {
     for (int64_t done = 0; done < count;) {
-      alignas(64) uint32_t words[kPhiloxBlock] = {};
-      philox_block(key_, (first + done) / kPhiloxBlock, words);
-      const int64_t skipped = (first + done) % kPhiloxBlock, size = std::min(kPhiloxBlock - skipped, count - done);
+      alignas(64) uint32_t words[kPhiloxBlock];
+      const uint64_t index = first + done;
+      philox_block(key_, index / kPhiloxBlock, words);
+      const int64_t skipped = index % kPhiloxBlock, size = std::min(kPhiloxBlock - skipped, count - done);
       scale_or_zero(words + skipped, size, from + done, to + done);
       done += size;
     }
