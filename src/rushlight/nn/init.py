@@ -1,0 +1,192 @@
+"""Fill weights in place. Each function draws its numbers as PyTorch's does, so a seed gives the same weights."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Callable
+from statistics import NormalDist
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rushlight.core.modes import no_grad
+from rushlight.tensor import Tensor
+
+if TYPE_CHECKING:
+    from rushlight.core.random import Generator
+
+_LINEAR = ("linear", "sigmoid", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)))
+_GAINS = dict.fromkeys(_LINEAR, 1) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
+# With less of the normal distribution than this between the bounds, uniform proposals are rejected less often.
+_LEAST_MASS_FOR_NORMAL_PROPOSALS = 0.3
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    """The factor on the weights' deviation that makes up for `nonlinearity`. `param` is a leaky ReLU's slope."""
+    if nonlinearity == "leaky_relu":
+        slope = 0.01 if param is None else param
+        if isinstance(slope, bool) or not isinstance(slope, int | float):
+            raise ValueError(f"calculate_gain: negative_slope {param!r} not a valid number")
+        return math.sqrt(2 / (1 + slope**2))
+    if nonlinearity not in _GAINS:
+        raise ValueError(f"calculate_gain: Unsupported nonlinearity {nonlinearity!r}")
+    return _GAINS[nonlinearity]
+
+
+def uniform_(tensor: Tensor, a: float = 0.0, b: float = 1.0, generator: Generator | None = None) -> Tensor:
+    with no_grad():
+        return tensor.uniform_(a, b, generator=generator)
+
+
+def normal_(tensor: Tensor, mean: float = 0.0, std: float = 1.0, generator: Generator | None = None) -> Tensor:
+    with no_grad():
+        return tensor.normal_(mean, std, generator=generator)
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Draw from the part of a normal distribution between `a` and `b`, by rejection."""
+    if not (std > 0 and a <= b):
+        raise RuntimeError(f"trunc_normal_: needs std > 0 and a <= b, but got std={std}, a={a} and b={b}")
+    if not a - 2 * std <= mean <= b + 2 * std:
+        warnings.warn(f"trunc_normal_: mean is more than 2 std from [a, b] = [{a}, {b}]", stacklevel=2)
+
+    def propose_normal(into: Tensor) -> Tensor:
+        into.normal_(mean, std, generator=generator)
+        return (into < a) | (into > b)
+
+    def propose_uniform(into: Tensor) -> Tensor:
+        into.uniform_(a, b, generator=generator)
+        densest = min(max(mean, a), b)
+        log_odds = -0.5 * ((into - mean) / std) ** 2 + 0.5 * ((densest - mean) / std) ** 2
+        return into.clone().uniform_(generator=generator).log() > log_odds
+
+    normal = NormalDist(mean, std)
+    is_wide = normal.cdf(b) - normal.cdf(a) > _LEAST_MASS_FOR_NORMAL_PROPOSALS
+    return _draw_until_accepted(tensor, propose_normal if is_wide else propose_uniform)
+
+
+def _draw_until_accepted(tensor: Tensor, propose: Callable[[Tensor], Tensor]) -> Tensor:
+    """`propose` fills a tensor with candidates, and returns the mask of those that it rejects."""
+    with no_grad():
+        rejected = propose(tensor)
+        while rejected.any():
+            candidates = tensor.clone()
+            rejected_again = propose(candidates)
+            tensor.copy_(candidates.where(rejected, tensor))
+            rejected = rejected & rejected_again
+    return tensor
+
+
+def constant_(tensor: Tensor, val: float) -> Tensor:
+    with no_grad():
+        return tensor.fill_(val)
+
+
+def ones_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 1)
+
+
+def zeros_(tensor: Tensor) -> Tensor:
+    return constant_(tensor, 0)
+
+
+def eye_(tensor: Tensor) -> Tensor:
+    _require_dims("eye_", tensor, 2, 2)
+    zeros_(tensor)
+    ones_(tensor.detach().as_strided((min(tensor.shape),), (sum(tensor.stride()),)))
+    return tensor
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Make a convolution pass on as many of its channels as it can, unchanged."""
+    _require_dims("dirac_", tensor, 3, 5)
+    if tensor.shape[0] % groups:
+        raise ValueError(f"dirac_: dim 0 must be divisible by groups={groups}, but the shape is {tuple(tensor.shape)}")
+    centres = zeros_(tensor).detach()[(..., *(size // 2 for size in tensor.shape[2:]))]
+    for group in centres.chunk(groups):
+        eye_(group)
+    return tensor
+
+
+def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    bound = math.sqrt(3) * _xavier_deviation(tensor, gain)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def xavier_normal_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
+    return normal_(tensor, 0.0, _xavier_deviation(tensor, gain), generator)
+
+
+def kaiming_uniform_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    bound = math.sqrt(3) * _kaiming_deviation(tensor, a, mode, nonlinearity)
+    return uniform_(tensor, -bound, bound, generator)
+
+
+def kaiming_normal_(
+    tensor: Tensor,
+    a: float = 0,
+    mode: str = "fan_in",
+    nonlinearity: str = "leaky_relu",
+    generator: Generator | None = None,
+) -> Tensor:
+    return normal_(tensor, 0.0, _kaiming_deviation(tensor, a, mode, nonlinearity), generator)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Make the rows orthonormal, or the columns if they are fewer. Trailing dimensions count as one."""
+    _require_dims("orthogonal_", tensor, 2)
+    if not tensor.numel():
+        return tensor
+    matrix = tensor.new_empty((len(tensor), tensor.numel() // len(tensor))).normal_(generator=generator).cpu()
+    tall = matrix.numpy().T if matrix.shape[0] < matrix.shape[1] else matrix.numpy()
+    q, r = np.linalg.qr(tall)
+    # QR leaves the sign of each column open. Fixing it makes every orthogonal matrix equally likely.
+    tall[...] = q * np.sign(r.diagonal())
+    with no_grad():
+        return tensor.copy_(matrix.view(tensor.shape)).mul_(gain)
+
+
+def _reset_affine(weight: Tensor, bias: Tensor | None) -> None:
+    """How linear and convolution layers start: uniform, within one over the root of the fan-in."""
+    kaiming_uniform_(weight, a=math.sqrt(5))
+    if bias is not None:
+        fan_in, _ = _calculate_fan_in_and_fan_out(weight)
+        bound = 1 / math.sqrt(fan_in) if fan_in else 0
+        uniform_(bias, -bound, bound)
+
+
+def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:
+    _require_dims("fan in and fan out", tensor, 2)
+    outputs, inputs, *window = tensor.shape
+    return inputs * math.prod(window), outputs * math.prod(window)
+
+
+def _xavier_deviation(tensor: Tensor, gain: float) -> float:
+    return gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor)))
+
+
+def _kaiming_deviation(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
+    if mode.lower() not in fans:
+        raise ValueError(f"kaiming: mode must be 'fan_in' or 'fan_out', not {mode!r}")
+    return calculate_gain(nonlinearity, slope) / math.sqrt(fans[mode.lower()] or 1)  # Only empty tensors have no fan.
+
+
+def _require_dims(name: str, tensor: Tensor, least: int, most: float = math.inf) -> None:
+    if not least <= tensor.ndim <= most:
+        wanted = least if least == most else f"at least {least}" if most == math.inf else f"{least} to {most}"
+        raise ValueError(f"{name}: needs a tensor of {wanted} dimensions, but got shape {tuple(tensor.shape)}")

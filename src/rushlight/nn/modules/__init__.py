@@ -1,0 +1,1 @@
+"""Layers, by family. `rushlight.nn` exports them."""
