@@ -9,8 +9,7 @@
 namespace rushlight {
 namespace {
 
-constexpr int64_t kBlockRows = 171 * kTileRows;  // Each block of b is packed once for this many rows.
-constexpr int64_t kPackedRun = 8;                // Packing reads this many streams, and writes whole cache lines.
+constexpr int64_t kPackedRun = 8;  // Packing reads this many streams, and writes whole cache lines.
 template <class T>
 constexpr int kLine = 64 / sizeof(T);
 
@@ -262,13 +261,14 @@ template <class T>
 int64_t gemm_scratch(int64_t rows, int64_t cols, int64_t depth) {
   const int64_t side = std::max(rows, cols);  // The operands may trade places.
   depth = std::min(depth, kBlockDepth);
-  return packed_right_size<T>(depth, std::min(side, kBlockCols<T>)) + packed_left_size(std::min(side, kBlockRows), depth);
+  return packed_right_size<T>(depth, std::min(side, kBlockCols<T>)) +
+         packed_left_size(std::min(side, kBlockRows), depth);
 }
 
 template <class T>
 void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend, T* scratch) {
   if (c.rows == 0 || c.cols == 0) return;
-  if (c.col_stride != 1 && c.row_stride == 1) {
+  if (c.col_stride != 1 && c.row_stride == 1 && c.rows > 4) {  // Fewer rows would fill too little of a vector.
     return gemm<T>(b.transposed(), a.transposed(), c.transposed(), addend.transposed(), scratch);
   }
   if (a.cols == 0) return multiply_panels<T>({a.data, 0, 0, 0}, {b.data, 0, 0}, 0, c, addend);
@@ -292,12 +292,12 @@ void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> add
   }
 }
 
-#define RUSHLIGHT_INSTANTIATE(T)                                                                         \
-  template LeftPanels<T> pack_left(Matrix<const T>, T*);                                                 \
-  template RightPanels<T> pack_right(Matrix<const T>, T*);                                               \
+#define RUSHLIGHT_INSTANTIATE(T)                                                                        \
+  template LeftPanels<T> pack_left(Matrix<const T>, T*);                                                \
+  template RightPanels<T> pack_right(Matrix<const T>, T*);                                              \
   template void multiply_panels(const LeftPanels<T>&, const RightPanels<T>&, int64_t, const Matrix<T>&, \
-                                const Matrix<const T>&);                                                 \
-  template int64_t gemm_scratch<T>(int64_t, int64_t, int64_t);                                           \
+                                const Matrix<const T>&);                                                \
+  template int64_t gemm_scratch<T>(int64_t, int64_t, int64_t);                                          \
   template void gemm(Matrix<const T>, Matrix<const T>, Matrix<T>, Matrix<const T>, T*)
 
 RUSHLIGHT_INSTANTIATE(float);

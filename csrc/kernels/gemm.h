@@ -35,6 +35,9 @@ inline constexpr int64_t kBlockDepth = 256;
 template <class T>
 inline constexpr int64_t kBlockCols = 1024 / sizeof(T);
 
+// `gemm` packs each block of its right operand once for this many rows.
+inline constexpr int64_t kBlockRows = 171 * kTileRows;
+
 // A view of memory. Strides count elements and may be zero. `{}` is no matrix.
 template <class T>
 struct Matrix {

@@ -1,0 +1,273 @@
+// out = beta addend + alpha left right, for batches of matrices: cuts the work into tasks for `gemm`.
+#include <bit>
+#include <utility>
+
+#include "kernels/batch.h"
+#include "kernels/bind.h"
+#include "kernels/gemm.h"
+#include "kernels/parallel.h"
+
+namespace rushlight {
+namespace {
+
+constexpr int64_t kNarrow = 4;               // A result of so few columns would waste most of a register tile.
+constexpr int64_t kWorkPerThread = 1 << 18;  // In multiplications. Less does not repay waking a thread.
+
+// Shapes
+
+// Inserts a dimension of size 1, so that it comes `back` places from the end.
+void unsqueeze(Array& array, int back) {
+  if (array.ndim + 1 < back) return;
+  const int d = array.ndim + 1 - back;
+  for (int64_t* values : {array.shape, array.strides}) {
+    std::copy_backward(values + d, values + array.ndim, values + array.ndim + 1);
+    values[d] = 1;
+  }
+  ++array.ndim;
+}
+
+void swap_last_two(Array& array) {
+  while (array.ndim < 2) unsqueeze(array, array.ndim + 1);
+  std::swap(array.shape[array.ndim - 1], array.shape[array.ndim - 2]);
+  std::swap(array.strides[array.ndim - 1], array.strides[array.ndim - 2]);
+}
+
+bool has_contiguous_rows(const Array& array) { return stride_from_end(array, 1) == 1; }
+
+struct Product {
+  Array left, right, addend, out;
+
+  int64_t rows() const { return out.shape[out.ndim - 2]; }
+  int64_t cols() const { return out.shape[out.ndim - 1]; }
+  int64_t depth() const { return left.shape[left.ndim - 1]; }
+
+  void make_matrices(bool transpose_left, bool transpose_right) {
+    if (right.ndim == 1) {
+      for (Array* array : {&right, &addend, &out}) unsqueeze(*array, 1);
+    } else if (transpose_right) {
+      swap_last_two(right);
+    }
+    if (left.ndim == 1) {
+      for (Array* array : {&left, &addend, &out}) unsqueeze(*array, 2);
+    } else if (transpose_left) {
+      swap_last_two(left);
+    }
+  }
+
+  // Matrices that lie one below the other and share their right operand are one tall matrix.
+  void fold_batch_into_rows() {
+    while (out.ndim > 2) {
+      const int64_t height = rows(), count = out.shape[out.ndim - 3];
+      const auto continues = [&](const Array& array) {
+        return height == 1 || count == 1 || stride_from_end(array, 3) == height * stride_from_end(array, 2);
+      };
+      if (right.ndim > 2 || !continues(left) || !continues(addend) || !continues(out)) return;
+      for (Array* array : {&left, &addend, &out}) {
+        if (array->ndim < 3) continue;
+        const int d = array->ndim - 3;
+        array->strides[d] = stride_from_end(*array, height == 1 ? 3 : 2);
+        array->shape[d] = count * height;
+        array->strides[d + 1] = array->strides[d + 2];
+        array->shape[d + 1] = array->shape[d + 2];
+        --array->ndim;
+      }
+    }
+  }
+
+  void transpose() {
+    std::swap(left, right);
+    for (Array* array : {&left, &right, &addend, &out}) swap_last_two(*array);
+  }
+};
+
+// How many pieces the depth is cut into, so that a small result still has work for several threads. This changes the
+// order of the additions, so it must depend on the shape alone.
+int64_t depth_cuts(int64_t results, int64_t depth) {
+  if (results > 128 * 256 || results * depth < 2 * kWorkPerThread) return 1;
+  const auto most = static_cast<uint64_t>(std::clamp<int64_t>(depth / 512, 1, 16));
+  return static_cast<int64_t>(std::bit_floor(most));
+}
+
+int useful_threads(int64_t results, int64_t depth) {
+  // Writing a result, or reading an operand that is used only once, costs as much as several multiplications.
+  return static_cast<int>(std::clamp<int64_t>(results * (depth + 16) / kWorkPerThread, 1, thread_count()));
+}
+
+// Products of one task
+
+// Each result is the dot product of a contiguous row of a with a column of b.
+template <class T>
+void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend) {
+  constexpr int64_t kRun = 2048, kRows = 4;
+  T column[kRun];
+  for (int64_t first = 0; first < a.cols; first += kRun, addend = c) {
+    const int64_t depth = std::min(kRun, a.cols - first), whole = depth / kLanes<T> * kLanes<T>;
+    for (int64_t j = 0; j < c.cols; ++j) {
+      const T* vector = &b(first, j);
+      if (b.row_stride != 1) {
+        for (int64_t k = 0; k < depth; ++k) column[k] = b(first + k, j);
+        vector = column;
+      }
+      for (int64_t top = 0; top < c.rows; top += kRows) {
+        const T* rows[kRows];
+        Vec<T> sums[kRows] = {};
+        for (int i = 0; i < kRows; ++i) rows[i] = &a(std::min(top + i, c.rows - 1), first);
+        for (int64_t k = 0; k < whole; k += kLanes<T>) {
+          for (int i = 0; i < kRows; ++i) sums[i] += load(rows[i] + k) * load(vector + k);
+        }
+        if (whole < depth) {
+          const Vec<T> rest = load_first(vector + whole, depth - whole);
+          for (int i = 0; i < kRows; ++i) sums[i] += load_first(rows[i] + whole, depth - whole) * rest;
+        }
+        T totals[kRows];
+        for (int i = 0; i < kRows; ++i) totals[i] = sum_lanes<T>(sums[i]);
+        for (int64_t i = top; i < std::min(top + kRows, c.rows); ++i) {
+          c(i, j) = addend.data ? addend(i, j) + totals[i - top] : totals[i - top];
+        }
+      }
+    }
+  }
+}
+
+// For an a of few rows: b is used once, so it is read in place, a few long rows at a time.
+template <class T>
+void multiply_streaming(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend, T* scratch) {
+  constexpr int64_t kRun = 16;
+  const int64_t whole = c.cols / kLanes<T> * kLanes<T>;
+  for (int64_t k = 0; k < a.cols; k += kRun) {
+    const Matrix<const T> left = a.block(0, k, a.rows, kRun);
+    multiply_panels<T>(left_in_place(left), right_in_place(b.block(k, 0, kRun, whole)), left.cols,
+                       c.block(0, 0, c.rows, whole), k ? c : addend);
+  }
+  const auto rest = [&](auto matrix) { return matrix.block(0, whole, matrix.rows, matrix.cols); };
+  if (whole < c.cols) gemm<T>(a, rest(b), rest(c), rest(addend), scratch);
+}
+
+enum class Method { Tiles, Dots, Streaming };
+
+// Transposes the product if that suits the method. Methods round differently, so only the layouts may decide.
+Method choose_method(Product& product) {
+  const bool is_narrow = std::min(product.rows(), product.cols()) <= kNarrow && product.depth() >= 16;
+  if (is_narrow) {
+    for (int turn = 0; turn < 2; ++turn, product.transpose()) {
+      if (product.cols() <= kNarrow && has_contiguous_rows(product.left)) return Method::Dots;
+    }
+  }
+  // Vectors run along the rows of the result, which should therefore be long and contiguous.
+  if (is_narrow ? product.cols() < product.rows() : stride_from_end(product.out, 2) == 1) product.transpose();
+  const bool streams = product.rows() <= kTileRows && product.cols() >= 256;
+  return streams && has_contiguous_rows(product.right) && has_contiguous_rows(product.out) ? Method::Streaming
+                                                                                           : Method::Tiles;
+}
+
+// Tasks
+
+struct Grid {
+  int64_t height, width, down, across;
+};
+
+// Cuts each result into blocks, so that `count` results give all threads equal shares. No bit depends on these cuts.
+template <class T>
+Grid cut_result(const Product& product, Method method, int64_t count, int threads) {
+  const int64_t rows = product.rows(), cols = product.cols();
+  // Every block packs its part of right, but a left with contiguous rows is read in place. Then tall blocks are best.
+  const int64_t tallness =
+      method == Method::Tiles && has_contiguous_rows(product.left) ? kBlockRows / kBlockCols<T> : 1;
+  int64_t down = ceil_div(rows, kBlockRows), across = ceil_div(cols, kBlockRows / tallness);
+  while (count * down * across < 8 * threads && count * down * across % threads) {
+    if (cols / across * tallness >= rows / down && cols / across >= 2 * kTileCols<T>) {
+      ++across;
+    } else if (rows / down >= 2 * kTileRows) {
+      ++down;
+    } else {
+      break;
+    }
+  }
+  const int64_t height = round_up(ceil_div(rows, down), kTileRows),
+                width = round_up(ceil_div(cols, across), kTileCols<T>);
+  return {height, width, ceil_div(rows, height), ceil_div(cols, width)};
+}
+
+// c = beta addend + alpha (the sum of `count` matrices like `sum`, which lie `distance` elements apart).
+// If there are several, their rows are contiguous.
+template <class T>
+void finish(Matrix<T> sum, int64_t count, int64_t distance, T alpha, T beta, Matrix<const T> addend, Matrix<T> c) {
+  for (int64_t i = 0; i < c.rows; ++i) {
+    T* const row = &sum(i, 0);
+    for (int64_t piece = 1; piece < count; ++piece) {
+      for (int64_t j = 0; j < c.cols; ++j) row[j] += row[piece * distance + j];
+    }
+    for (int64_t j = 0; j < c.cols; ++j) c(i, j) = alpha * sum(i, j);
+    if (!addend.data) continue;
+    for (int64_t j = 0; j < c.cols; ++j) c(i, j) += beta * addend(i, j);
+  }
+}
+
+template <class T>
+int64_t scratch_per_thread(int64_t results, int64_t depth) {
+  return Scratch::room<T>(gemm_scratch<T>(results, results, depth));
+}
+
+template <class T>
+void multiply(Product& product, T alpha, T beta, Scratch scratch) {
+  const Method method = choose_method(product);
+  const Array &left = product.left, &right = product.right, &addend = product.addend, &out = product.out;
+  const int64_t rows = product.rows(), cols = product.cols(), depth = product.depth();
+  const int64_t count = batch_count(out), results = count * rows * cols;
+  const int64_t cuts = depth_cuts(results, depth), piece_depth = ceil_div(depth, cuts);
+  T* const pieces = cuts > 1 ? scratch.take<T>(cuts * results) : nullptr;
+  const auto piece_at = [&](int64_t piece, int64_t index) {
+    return Matrix<T>{pieces + piece * results + index * rows * cols, rows, cols, cols, 1};
+  };
+  const int64_t each = scratch_per_thread<T>(results, depth);
+  const int threads = std::min(useful_threads(results, depth), scratch.workers(each));
+  const Grid grid = cut_result<T>(product, method, count * cuts, threads);
+  const bool scaled = alpha != 1 || beta != 1;
+
+  parallel_tasks(count * cuts * grid.down * grid.across, threads, [&](int64_t task, int worker) {
+    const int64_t col = task % grid.across * grid.width, row = task / grid.across % grid.down * grid.height;
+    const int64_t piece = task / grid.across / grid.down % cuts, index = task / grid.across / grid.down / cuts;
+    const int64_t k = piece * piece_depth;
+    const auto a = matrix_at<const T>(left, out, index, rows, depth).block(row, k, grid.height, piece_depth);
+    const auto b = matrix_at<const T>(right, out, index, depth, cols).block(k, col, piece_depth, grid.width);
+    const auto bias = matrix_at<const T>(addend, out, index, rows, cols).block(row, col, grid.height, grid.width);
+    const Matrix<T> target = pieces ? piece_at(piece, index) : matrix_at<T>(out, out, index, rows, cols);
+    const Matrix<T> c = target.block(row, col, grid.height, grid.width);
+    const Matrix<const T> start = pieces || scaled ? Matrix<const T>{} : bias;
+    T* const work = reinterpret_cast<T*>(scratch.address + worker * each);
+    switch (method) {
+      case Method::Tiles: gemm<T>(a, b, c, start, work); break;
+      case Method::Dots: multiply_by_dots<T>(a, b, c, start); break;
+      case Method::Streaming: multiply_streaming<T>(a, b, c, start, work); break;
+    }
+    if (scaled && !pieces) finish<T>(c, 1, 0, alpha, beta, bias, c);
+  });
+
+  for (int64_t index = 0; pieces && index < count; ++index) {
+    finish<T>(piece_at(0, index), cuts, results, alpha, beta, matrix_at<const T>(addend, out, index, rows, cols),
+              matrix_at<T>(out, out, index, rows, cols));
+  }
+}
+
+// Either operand may be a vector, as in `matmul`. `out` has fewer than kMaxDims dimensions.
+void product(bool transpose_left, bool transpose_right, double alpha, double beta, const Array& left,
+             const Array& right, const Array& addend, const Array& out, Scratch scratch) {
+  Product product{left, right, beta == 0 ? Array{} : addend, out};
+  product.make_matrices(transpose_left, transpose_right);
+  product.fold_batch_into_rows();
+  with_float_type(out.dtype,
+                  [&]<class T>(T) { multiply<T>(product, static_cast<T>(alpha), static_cast<T>(beta), scratch); });
+}
+RUSHLIGHT_KERNEL(product);
+
+int64_t product_scratch(int64_t results, int64_t depth, bool is_double) {
+  return with_float_type(is_double ? DType::Float64 : DType::Float32, [&]<class T>(T) {
+    const int64_t cuts = depth_cuts(results, depth);
+    return (cuts > 1 ? Scratch::room<T>(cuts * results) : 0) +
+           useful_threads(results, depth) * scratch_per_thread<T>(results, depth);
+  });
+}
+RUSHLIGHT_KERNEL(product_scratch);
+
+}  // namespace
+}  // namespace rushlight
