@@ -91,5 +91,5 @@ class Backend(Protocol):
     def capacity(self) -> int:
         """The bytes that this process could have if nothing else used the device."""
 
-    def available(self) -> int:
-        """The bytes that this process could still take now."""
+    def available(self) -> int | None:
+        """The bytes that this process could still take now, if that is known."""

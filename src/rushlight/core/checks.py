@@ -10,6 +10,13 @@ import numpy as np
 
 from rushlight.backends.interface import Number, Shape
 from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor
+
+
+def tensor_spec(name: str, value: object) -> Spec:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name}: expected a Tensor, but got {type(value).__name__}")
+    return value._spec
 
 
 def as_int(name: str, value: Any) -> int:

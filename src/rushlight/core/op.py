@@ -38,7 +38,8 @@ class Op:
     kernel: ClassVar[str]  # Defaults to the class's name in snake case.
     node_name: ClassVar[str]  # The type name of `grad_fn`. Defaults to the class's name and "Backward0".
     results: ClassVar[tuple[str, ...]] = ("out",)
-    differentiable: ClassVar[int] = 1  # How many leading results have gradients. If several, `grad` is a tuple.
+    # How many leading results have gradients; None for all. Unless it is 1, `grad` is a tuple and may hold Nones.
+    differentiable: ClassVar[int | None] = 1
 
     operands: ClassVar[tuple[str, ...]]
     rules: ClassVar[dict[int, Rule]]

@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 import os
+import struct
 import threading
 from collections.abc import Callable
 from typing import Self, SupportsInt, TypeVar
 
-from rushlight.backends.twister import Draws, State
+import numpy as np
+
+from rushlight.backends.twister import WORDS, Draws, State
+from rushlight.core import devices, dtypes
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor, array_over, read, uninitialized
 
 Result = TypeVar("Result")
 
 _DEFAULT_SEED = 67280421310721  # What PyTorch gives a new `Generator`.
+# PyTorch's layout, so that saved states pass between the two: the seed, one more than the words left, whether it is
+# seeded, the next word's index, the words, a spare normal number, and whether there is one.
+_SAVED = struct.Struct(f"=QiiQ{8 * WORDS}s8xd8xi12x")
 _lock = threading.RLock()  # Guards the state of every generator. Replays never take it.
 
 
@@ -27,7 +36,8 @@ if hasattr(os, "register_at_fork"):
 class Generator:
     """A stream of random numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: devices.device | str = "cpu") -> None:
+        self.device = devices.parse(device)
         self.manual_seed(_DEFAULT_SEED)
 
     def manual_seed(self, seed: int) -> Self:
@@ -46,6 +56,29 @@ class Generator:
     def initial_seed(self) -> int:
         return self._seed
 
+    def get_state(self) -> Tensor:
+        with _lock:
+            seed, (words, position, spare) = self._seed, self._state
+        wide_words = np.frombuffer(words, np.uint32).astype(np.uint64).tobytes()
+        saved = _SAVED.pack(seed, WORDS + 1 - position, True, position, wide_words, spare or 0, spare is not None)
+        state = uninitialized(Spec.of((_SAVED.size,), dtypes.uint8, devices.CPU))
+        array_over(state._storage.buffer(), state._spec, 0)[:] = np.frombuffer(saved, np.uint8)
+        return state
+
+    def set_state(self, new_state: Tensor) -> Self:
+        if not isinstance(new_state, Tensor) or new_state._spec.dtype is not dtypes.uint8:
+            found = new_state._spec.dtype if isinstance(new_state, Tensor) else type(new_state).__name__
+            raise TypeError(f"set_state: the RNG state must be a torch.ByteTensor, not {found}")
+        if new_state._spec.numel != _SAVED.size:
+            raise RuntimeError(f"set_state: the RNG state must have {_SAVED.size} bytes, not {new_state._spec.numel}")
+        seed, left, seeded, _, wide_words, spare, has_spare = _SAVED.unpack(read(new_state).tobytes())
+        if not seeded or not 1 <= left <= WORDS + 1:
+            raise RuntimeError("set_state: Invalid mt19937 state; pass what get_state returned")
+        words = np.frombuffer(wide_words, np.uint64).astype(np.uint32).tobytes()
+        with _lock:
+            self._seed, self._state = seed, State(words, WORDS + 1 - left, spare if has_spare else None)
+        return self
+
 
 default_generator = Generator()
 default_generator.seed()
@@ -61,6 +94,14 @@ def seed() -> int:
 
 def initial_seed() -> int:
     return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    default_generator.set_state(new_state)
 
 
 def philox_key(generator: Generator | None = None) -> int:

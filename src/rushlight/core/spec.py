@@ -106,6 +106,10 @@ class Spec:
         """Whether a stride of 0 makes several elements one."""
         return self.numel > 0 and any(n > 1 and not step for n, step in zip(self.shape, self.strides, strict=True))
 
+    def lies_like(self, other: Spec) -> bool:
+        """Whether the strides agree with those of `other`, of the same shape, wherever they matter."""
+        return all(n == 1 or a == b for n, a, b in zip(self.shape, self.strides, other.strides, strict=True))
+
     def may_overlap(self) -> bool:
         """False if no two elements can share an address."""
         reach = 0

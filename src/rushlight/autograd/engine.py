@@ -1,0 +1,265 @@
+"""The backward pass."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from rushlight.core.dispatch import apply_over
+from rushlight.core.hooks import Hooks
+from rushlight.core.modes import state
+from rushlight.core.node import AccumulateGrad, Gradients, Node
+from rushlight.core.spec import Spec
+from rushlight.core.storage import Storage
+from rushlight.core.tensor import Tensor, fills_storage, new_tensor, uninitialized
+from rushlight.memory.keeper import keeper
+from rushlight.ops.arithmetic import Add
+
+Goal: TypeAlias = tuple[Node, int]
+Slots: TypeAlias = "list[Tensor | None]"
+
+_ADD = Add()
+
+
+class BackwardPass:
+    """Runs nodes from newest to oldest, and each leaf as soon as its gradient is complete.
+
+    Gradients wait in lists, and nothing else here keeps hold of one. That is how `_claim` can tell when a gradient's
+    memory is free to be written over, or to become `.grad`.
+    """
+
+    def __init__(
+        self, goals: Sequence[Goal] | None, accumulate: bool, create_graph: bool, retain_graph: bool | None
+    ) -> None:
+        self._goals = None if goals is None else set(goals)
+        self._accumulate = accumulate
+        self._create_graph = bool(create_graph)
+        self._retain_graph = self._create_graph if retain_graph is None else retain_graph
+        self._waiting: dict[Node, Slots] = {}
+        self._found: dict[Goal, Tensor] = {}
+
+    def run(self, roots: Sequence[tuple[Goal, Tensor]]) -> dict[Goal, Tensor]:
+        """Return the gradients of the goals, unless they are being accumulated."""
+        outer = state.grad_enabled, state.plain_backward, state.spare
+        try:
+            state.grad_enabled, state.plain_backward, state.spare = self._create_graph, not self._create_graph, None
+            with keeper.backward_pass():
+                self._run(roots)
+        finally:
+            state.grad_enabled, state.plain_backward, state.spare = outer
+            self._waiting.clear()
+        with keeper.lock:
+            keeper.safe_point()
+        return self._found
+
+    def _run(self, roots: Sequence[tuple[Goal, Tensor]]) -> None:
+        order, users = _explore(node for (node, _), _ in roots)
+        useful = self._useful(order)
+        for goal, seed in roots:
+            self._send(goal, [seed], 0)
+        for leaf in [leaf for leaf, count in users.items() if not count]:
+            self._finish_leaf(leaf)
+
+        while order:
+            node = order.pop()
+            if useful is None:
+                needs = tuple(map(bool, node.edges))
+            else:
+                needs = tuple([edge is not None and edge[0] in useful for edge in node.edges])
+            if node in self._waiting:
+                self._step(node, needs)
+            if any(needs) and not self._retain_graph:
+                node.release()
+                if node.anchor is not None:
+                    with keeper.lock:
+                        keeper.history.catch_up()
+                        keeper.history.release(node.anchor)
+                    node.anchor = None
+            for edge in node.edges:
+                if edge is not None and isinstance(leaf := edge[0], AccumulateGrad):
+                    users[leaf] -= 1
+                    if not users[leaf]:
+                        self._finish_leaf(leaf)
+
+    def _useful(self, order: list[Node]) -> set[Node] | None:
+        """The nodes that are goals or lead to one; None for all."""
+        if self._goals is None:
+            return None
+        useful = {node for node, _ in self._goals}
+        for node in order:
+            if any(edge is not None and edge[0] in useful for edge in node.edges):
+                useful.add(node)
+        return useful
+
+    def _step(self, node: Node, needs: tuple[bool, ...]) -> None:
+        grads, hooks = self._waiting.pop(node), node.hooks
+        if node.anchor is not None:
+            keeper.history.cursor = node.anchor.time
+            keeper.history.changes += 1
+        if hooks is not None:
+            self._run_tensor_hooks(hooks, grads)
+        if self._goals is not None:
+            self._capture(node, grads)
+        if not any(needs):
+            return
+        if hooks is not None:
+            for hook in list(hooks.before.values()):
+                grads = _replaced(grads, hook(tuple(grads)))
+            if all(grad is None for grad in grads):
+                return
+        spare = hooks is None and len(grads) == 1 and self._claim(grads, 0)
+        outgoing = list(node.backward(grads, needs, spare))
+        if hooks is not None:
+            outgoing += [None] * (len(needs) - len(outgoing))
+            for hook in list(hooks.after.values()):
+                outgoing = _replaced(outgoing, hook(tuple(outgoing), tuple(grads)))
+        del grads
+        for index in range(len(outgoing)):
+            edge = node.edges[index]
+            if edge is not None and needs[index] and outgoing[index] is not None:
+                self._send(edge, outgoing, index)
+
+    def _send(self, goal: Goal, source: Slots, index: int) -> None:
+        """Move a gradient from `source` to the node that waits for it."""
+        node, output = goal
+        spec = node.variable._spec if isinstance(node, AccumulateGrad) else node.result_specs[output]
+        pair = [None, _conform(_take(source, index), spec, node)]
+        slots = self._waiting.get(node)
+        if slots is None:
+            slots = self._waiting[node] = [None] * len(node.result_specs)
+        if slots[output] is None:
+            slots[output] = pair[1]
+            return
+        pair[0] = _take(slots, output)
+        donor = next((side for side in (0, 1) if self._claim(pair, side, dense=True)), None)
+        slots[output] = apply_over(None if donor is None else pair[donor], _ADD, *pair)
+
+    def _claim(self, slots: Slots, index: int, dense: bool = False) -> bool:
+        """Whether `slots[index]` is all that can reach its memory. It is found by letting go, and seeing what dies."""
+        grad = slots[index]
+        if self._create_graph or grad is None or (dense and not grad._spec.is_dense):
+            return False
+        value, spec, offset = grad._storage.value, grad._spec, grad._offset
+        if value.name is not None or value.exposure is not None:
+            return False
+        tensor, storage = weakref.ref(grad), weakref.ref(grad._storage)
+        counter = None if grad._counter is grad._storage else grad._counter
+        slots[index] = grad = None
+        survivor = storage()
+        if survivor is None:
+            slots[index] = new_tensor(Storage(value), spec, offset)
+            return True
+        slots[index] = tensor()
+        if slots[index] is None:
+            slots[index] = new_tensor(survivor, spec, offset, counter)
+        return False
+
+    def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
+        for output, table in hooks.on_gradient.items():
+            for hook in list(table.values()):
+                if grads[output] is not None:
+                    (grads[output],) = _replaced([grads[output]], [hook(grads[output])], keep_on_none=True)
+        for output, reference in hooks.retaining.items():
+            tensor, grad = reference(), grads[output]
+            if tensor is not None and grad is not None:
+                tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
+
+    def _capture(self, node: Node, grads: Slots) -> None:
+        assert self._goals is not None
+        for output, grad in enumerate(grads):
+            if grad is not None and not self._accumulate and (node, output) in self._goals:
+                self._found[node, output] = grad
+
+    def _finish_leaf(self, node: AccumulateGrad) -> None:
+        leaf, grads = node.variable, self._waiting.pop(node, None)
+        if grads is None or (self._goals is not None and (node, 0) not in self._goals):
+            return
+        if leaf._hooks is not None:
+            self._run_tensor_hooks(leaf._hooks, grads)
+        if not self._accumulate:
+            self._capture(node, grads)
+            return
+        for hook in list(node.hooks.before.values()) if node.hooks else ():
+            grads = _replaced(grads, hook(tuple(grads)))
+        if leaf._requires_grad and grads[0] is not None:
+            self._add_to_grad(leaf, grads)
+            for hook in list(leaf._hooks.after_accumulation.values()) if leaf._hooks else ():
+                hook(leaf)
+        for hook in list(node.hooks.after.values()) if node.hooks else ():
+            hook((), tuple(grads))
+
+    def _add_to_grad(self, leaf: Tensor, grads: Slots) -> None:
+        layout = leaf._spec if leaf._spec.is_dense else leaf._spec.new()
+        owned = leaf._grad is None and self._claim(grads, 0, dense=True)
+        grad = grads[0]
+        assert grad is not None
+        if leaf._grad is not None:
+            leaf._grad = leaf._grad + grad if self._create_graph else leaf._grad.add_(grad)
+        elif owned and grad._spec.lies_like(layout) and fills_storage(grad):
+            leaf._grad = new_tensor(grad._storage, layout)
+        else:
+            leaf._grad = uninitialized(layout).copy_(grad)
+
+
+def retain_gradient(tensor: Tensor) -> None:
+    """Have backward fill `.grad` of a tensor that is not a leaf."""
+    if tensor._node is not None:
+        tensor._node.ensure_hooks().retaining[tensor._output] = weakref.ref(tensor)
+
+
+def _explore(roots: Iterable[Node]) -> tuple[list[Node], dict[AccumulateGrad, int]]:
+    """The nodes that `roots` lead to, oldest first; and apart from them the leaves, with their numbers of edges."""
+    starts = list(dict.fromkeys(roots))
+    users = {node: 0 for node in starts if isinstance(node, AccumulateGrad)}
+    order = [node for node in starts if node not in users]
+    seen = set(order)
+    for node in order:
+        for edge in node.edges:
+            if edge is not None:
+                target = edge[0]
+                if isinstance(target, AccumulateGrad):
+                    users[target] = users.get(target, 0) + 1
+                elif target not in seen:
+                    seen.add(target)
+                    order.append(target)
+    order.sort(key=lambda node: node.sequence)
+    return order, users
+
+
+def _take(slots: Slots, index: int) -> Tensor:
+    grad, slots[index] = slots[index], None
+    assert grad is not None
+    return grad
+
+
+def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
+    """Undo broadcasting and type promotion."""
+    if grad._spec.shape != spec.shape:
+        try:
+            grad = grad.sum_to_size(spec.shape)
+        except RuntimeError as error:
+            if type(error) is not RuntimeError:
+                raise
+            raise RuntimeError(
+                f"invalid gradient for {node.name()}: got {list(grad.shape)} but expected shape compatible with "
+                f"{list(spec.shape)}"
+            ) from None
+    return grad if grad._spec.dtype is spec.dtype else grad.to(spec.dtype)
+
+
+def _replaced(old: Gradients, new: Gradients | None, keep_on_none: bool = False) -> Slots:
+    """What a hook returned in place of `old`, once it is known to be fit for that."""
+    if new is None:
+        return list(old)
+    if len(new) != len(old):
+        raise RuntimeError(f"hook returned {len(new)} gradients, but {len(old)} were expected")
+    for before, after in zip(old, new, strict=True):
+        if after is not None and not isinstance(after, Tensor):
+            raise TypeError(f"hook must return a tensor or None, not {type(after).__name__}")
+        if after is not None and before is not None and (before.shape, before.dtype) != (after.shape, after.dtype):
+            raise RuntimeError(
+                f"hook has changed the size or type of a gradient, from {tuple(before.shape)} {before.dtype} "
+                f"to {tuple(after.shape)} {after.dtype}"
+            )
+    return [before if after is None and keep_on_none else after for before, after in zip(old, new, strict=True)]

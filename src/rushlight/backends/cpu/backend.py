@@ -1,0 +1,54 @@
+"""The CPU, behind the interface that the engine asks for."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.backends.cpu import _runtime, limits, registry
+from rushlight.backends.cpu.pages import HostPages
+from rushlight.backends.interface import Array, Launch, Layout, Pages, Shape
+
+MAX_THREADS = 1024
+
+
+class CpuBackend:
+    def __init__(self) -> None:
+        self.pages: Pages = HostPages()
+        self.instruction_sets = _runtime.instruction_sets()
+        self.use(os.environ.get("RUSHLIGHT_ISA") or self.instruction_sets[0])
+        self.set_threads(limits.default_threads())
+
+    def use(self, instruction_set: str) -> None:
+        """Resolve kernels from the library for this instruction set, or from none if it is "portable"."""
+        choices = (*self.instruction_sets, "portable")
+        if instruction_set not in choices:
+            raise ValueError(f"RUSHLIGHT_ISA is {instruction_set!r}, but this processor offers {', '.join(choices)}")
+        self.instruction_set = instruction_set
+        self._library = None if instruction_set == "portable" else registry.load_library(instruction_set)
+
+    def threads(self) -> int:
+        return _runtime.get_threads()
+
+    def set_threads(self, count: int) -> None:
+        _runtime.set_threads(min(count, MAX_THREADS))
+
+    def resolve(
+        self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]
+    ) -> Launch:
+        return registry.resolve(self._library, kernel, operands, results, parameters)
+
+    def view(self, shape: Shape, dtype: np.dtype[Any], buffer: Array, offset: int, strides: Shape, /) -> Array:
+        return np.ndarray(shape, dtype, buffer, offset, strides)
+
+    def capacity(self) -> int:
+        return limits.total_memory()
+
+    def available(self) -> int | None:
+        return limits.available_memory()
+
+
+cpu = CpuBackend()

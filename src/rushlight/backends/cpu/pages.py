@@ -1,0 +1,97 @@
+"""Host memory, straight from the operating system."""
+
+from __future__ import annotations
+
+import bisect
+import ctypes
+import itertools
+import mmap
+import sys
+
+import numpy as np
+
+from rushlight.backends.interface import Array
+
+_HUGE_PAGE = 2 << 20
+_MAP_FIXED, _MREMAP_MAYMOVE, _MREMAP_FIXED = 0x10, 1, 2
+_FAILED = ctypes.c_void_p(-1).value
+_BYTE = np.dtype(np.uint8)
+
+# Shorter runs of pages are dropped, not moved. Each run is a kernel mapping, and Linux allows 65,530 of those.
+_SHORTEST_MOVE = 128 << 10
+_PLENTY_OF_SEAMS = 20_000
+
+# PyDLL keeps the GIL, so that no other Python thread can map a range between two calls here.
+_libc = ctypes.PyDLL(None)
+_pointer, _size, _int = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+_libc.mmap.restype, _libc.mmap.argtypes = _pointer, [_pointer, _size, _int, _int, _int, ctypes.c_int64]
+_libc.munmap.argtypes = [_pointer, _size]
+_libc.madvise.argtypes = [_pointer, _size, _int]
+_CAN_REMAP = sys.platform == "linux"
+if _CAN_REMAP:
+    _libc.mremap.restype, _libc.mremap.argtypes = _pointer, [_pointer, _size, _size, _int, _pointer]
+
+# One buffer over the whole address space, of which NumPy can view any range in a single cheap call.
+_ADDRESS_SPACE = (ctypes.c_ubyte * 2**62).from_address(mmap.PAGESIZE)
+
+
+class HostPages:
+    page_size = mmap.PAGESIZE
+
+    def __init__(self) -> None:
+        # Sorted addresses at which one kernel mapping may end and the next begin. `mremap` cannot cross one.
+        self._seams: list[int] = []
+
+    def map(self, size: int) -> int:
+        # Huge pages take 512 times fewer faults, but only where the range is aligned to them.
+        margin = _HUGE_PAGE if size >= _HUGE_PAGE else 0
+        start = _map(None, size + margin)
+        address = start + -start % _HUGE_PAGE if margin else start
+        if margin:
+            if address > start:
+                _libc.munmap(start, address - start)
+            _libc.munmap(address + size, start + margin - address)
+            if sys.platform == "linux":
+                _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
+        self._mark_one_mapping(address, size)
+        return address
+
+    def unmap(self, address: int, size: int) -> None:
+        _libc.munmap(address, size)
+        self._take_seams(address, size)
+
+    def move(self, source: int, size: int, target: int) -> None:
+        shortest = _SHORTEST_MOVE if len(self._seams) < _PLENTY_OF_SEAMS else 32 * _SHORTEST_MOVE
+        bounds = sorted({source, *self._take_seams(source, size), source + size})
+        for start, end in itertools.pairwise(bounds):
+            length, place = end - start, target + start - source
+            if _CAN_REMAP and length >= shortest:
+                self._mark_one_mapping(place, length)
+                if _libc.mremap(start, length, length, _MREMAP_MAYMOVE | _MREMAP_FIXED, place) != _FAILED:
+                    continue
+                _map(place, length)  # A failed `mremap` may have unmapped its target.
+            _libc.munmap(start, length)
+
+    def wrap(self, address: int, size: int) -> Array:
+        return np.ndarray(size, _BYTE, _ADDRESS_SPACE, address - mmap.PAGESIZE)
+
+    def small(self, size: int) -> Array:
+        return np.empty(size, _BYTE)
+
+    def _take_seams(self, address: int, size: int) -> list[int]:
+        inside = slice(bisect.bisect_left(self._seams, address), bisect.bisect_left(self._seams, address + size))
+        taken = self._seams[inside]
+        del self._seams[inside]
+        return taken
+
+    def _mark_one_mapping(self, address: int, size: int) -> None:
+        first, last = bisect.bisect_left(self._seams, address), bisect.bisect_right(self._seams, address + size)
+        self._seams[first:last] = address, address + size
+
+
+def _map(address: int | None, size: int) -> int:
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | (_MAP_FIXED if address else 0)
+    start: int = _libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+    if start == _FAILED:
+        raise MemoryError(f"the operating system refused {size} bytes")
+    return start

@@ -1,0 +1,62 @@
+"""Where a tensor lives."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.memory.allocator import Allocator
+from rushlight.memory.keeper import keeper
+
+_TYPES = ("cpu", "cuda", "meta", "mps", "xpu")  # Programs may name these, whether or not there is a back end.
+
+
+class device:
+    """A device's type and index. Equal devices are one object."""
+
+    __slots__ = ("index", "type")
+    type: str
+    index: int | None
+
+    def __new__(cls, type: str | int | device, index: int | None = None) -> device:
+        if isinstance(type, device) and index is None:
+            return type
+        if isinstance(type, int):
+            type, index = "cuda", type
+        if not isinstance(type, str):
+            raise TypeError(f"device: expected a name such as 'cpu', but got {type!r}")
+        kind, colon, number = type.partition(":")
+        if kind not in _TYPES:
+            raise RuntimeError(f"Expected one of {', '.join(_TYPES)} device type at start of device string: {type}")
+        if colon:
+            if not number.isdecimal() or index is not None:
+                raise RuntimeError(f"Invalid device string: {type!r}")
+            index = int(number)
+        if index is not None and index < 0:
+            raise RuntimeError(f"Device index must not be negative, but got {index}")
+        made = super().__new__(cls)
+        made.type, made.index = kind, index
+        return _devices.setdefault((kind, index), made)
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (self.type, self.index)
+
+
+_devices: dict[tuple[str, int | None], device] = {}
+CPU = device("cpu")
+
+
+def parse(given: str | int | device | None) -> device:
+    """Read a `device=` argument, as the device that a tensor made there would report."""
+    if given is None or device(given).type == "cpu":
+        return CPU
+    raise NotImplementedError(f"Rushlight has no back end for device '{device(given)}'; it runs on 'cpu'")
+
+
+def allocator_of(place: device) -> Allocator:
+    return keeper.allocators[str(place)]

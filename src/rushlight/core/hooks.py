@@ -1,0 +1,43 @@
+"""Users' functions that run during backward."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+if TYPE_CHECKING:
+    from rushlight.tensor import Tensor
+
+HookTable: TypeAlias = dict[int, Callable[..., Any]]
+
+_ids = itertools.count()
+
+
+class RemovableHandle:
+    """Removes a hook, on `remove()` or at the end of a `with` block."""
+
+    def __init__(self, table: HookTable, hook: Callable[..., Any]) -> None:
+        self.id, self._table = next(_ids), table
+        table[self.id] = hook
+
+    def remove(self) -> None:
+        self._table.pop(self.id, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+class Hooks:
+    """The hooks of one node or one leaf, in the order in which they run."""
+
+    def __init__(self) -> None:
+        self.on_gradient: dict[int, HookTable] = {}  # By result.
+        self.retaining: dict[int, weakref.ref[Tensor]] = {}  # By result: tensors that asked to keep their gradient.
+        self.before: HookTable = {}
+        self.after: HookTable = {}
+        self.after_accumulation: HookTable = {}

@@ -1,0 +1,99 @@
+"""The graph's nodes, and how tensors are tied to them."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from rushlight.core.hooks import Hooks, RemovableHandle
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor
+from rushlight.memory.values import Anchor
+
+Edge: TypeAlias = "tuple[Node, int] | None"  # A node, and which of its results.
+Gradients: TypeAlias = "Sequence[Tensor | None]"
+NodeClass = TypeVar("NodeClass", bound="type[Node]")
+
+_sequence = itertools.count()
+
+
+class Node:
+    """One step of backward. Edges lead only to older nodes, so `sequence` is a topological order."""
+
+    __slots__ = ("__weakref__", "anchor", "edges", "hooks", "result_specs", "sequence")
+
+    def __init__(self, edges: Sequence[Edge], result_specs: Sequence[Spec]) -> None:
+        self.edges, self.result_specs = edges, result_specs
+        self.sequence = next(_sequence)
+        self.hooks: Hooks | None = None
+        self.anchor: Anchor | None = None
+
+    def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
+        """From a gradient for each result, return one for each edge that `needs` it.
+
+        If `spare`, nothing else holds the first gradient's memory.
+        """
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Let go of what was saved."""
+
+    def ensure_hooks(self) -> Hooks:
+        if self.hooks is None:
+            self.hooks = Hooks()
+        return self.hooks
+
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        return tuple(edge or (None, 0) for edge in self.edges)
+
+    def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_outputs)` before this node runs. It may return replacements."""
+        return RemovableHandle(self.ensure_hooks().before, hook)
+
+    def register_hook(self, hook: Callable[..., Any]) -> RemovableHandle:
+        """Call `hook(grad_inputs, grad_outputs)` after this node has run. It may return new `grad_inputs`."""
+        return RemovableHandle(self.ensure_hooks().after, hook)
+
+    def __repr__(self) -> str:
+        return f"<{self.name()} object at {id(self):#x}>"
+
+
+class AccumulateGrad(Node):
+    """Where a leaf's gradient ends up. The backward pass runs it itself."""
+
+    __slots__ = ("variable",)
+
+    def __init__(self, variable: Tensor) -> None:
+        super().__init__((), (variable._spec,))
+        self.variable = variable
+
+
+@functools.cache
+def named(base: NodeClass, name: str) -> NodeClass:
+    """A subclass that differs in name alone, since programs read `type(grad_fn).__name__`."""
+    return type(name, (base,), {"__slots__": ()})  # type: ignore[return-value]
+
+
+def edge_to(tensor: Tensor) -> tuple[Node, int]:
+    """Where the gradient of `tensor`, which requires one, must go."""
+    if tensor._node is not None:
+        return tensor._node, tensor._output
+    accumulator = tensor._accumulator() if tensor._accumulator else None
+    if accumulator is None:
+        accumulator = AccumulateGrad(tensor)
+        tensor._accumulator = weakref.ref(accumulator)
+    return accumulator, 0
+
+
+def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
+    old = tensor._node
+    if old is not None and old.hooks is not None and tensor._output in old.hooks.retaining:
+        node.ensure_hooks().retaining[output] = old.hooks.retaining.pop(tensor._output)
+    tensor._node, tensor._output, tensor._requires_grad = node, output, True

@@ -1,0 +1,125 @@
+"""The node of a primitive: saves what its rules read, and calls them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rushlight.core.modes import state
+from rushlight.core.node import Edge, Gradients, Node, named
+from rushlight.core.op import Op, Rule
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor, detached
+
+_NEEDS = -1
+
+
+class _Call(NamedTuple):
+    """A rule, with its arguments as far as they are known before the operation runs."""
+
+    method: Any
+    arguments: list[Any]
+    gaps: list[tuple[int, int]]  # A place in `arguments`, and the slot that fills it or `_NEEDS`.
+
+
+class Derivative:
+    """How to differentiate one operation on one set of specs. Slots number its operands, then its results."""
+
+    def __init__(self, op: Op, operand_specs: Sequence[Any], result_specs: Sequence[Spec]) -> None:
+        self.op, self.operand_count = op, len(operand_specs)
+        self.result_specs = result_specs[: op.differentiable]
+        self.node_class = named(OpNode, op.node_name)
+        self._specs = *operand_specs, *result_specs
+        self.joint = op.joint_rule and self._prepare(op.joint_rule)
+        self.calls = {index: self._prepare(rule) for index, rule in op.rules.items()}
+        self.differentiable = [
+            isinstance(spec, Spec) and (self.joint is not None or index in self.calls)
+            for index, spec in enumerate(operand_specs)
+        ]
+        self.exists = any(self.differentiable) and any(spec.dtype.is_floating_point for spec in self.result_specs)
+        self._slots: dict[tuple[bool, ...], list[int]] = {}
+
+    def _prepare(self, rule: Rule) -> _Call:
+        slots = {name: index for index, name in enumerate(self.op.operands)}
+        slots |= {name: index for index, name in enumerate(self.op.results, self.operand_count)}
+        call = _Call(rule.method, [None] * len(rule.reads), [])
+        for place, name in enumerate(rule.reads):
+            if name == "specs":
+                call.arguments[place] = self._specs[: self.operand_count]
+            elif name == "needs":
+                call.gaps.append((place, _NEEDS))
+            elif name not in slots:
+                call.arguments[place] = self._specs[slots[name.removesuffix("_spec")]]
+            elif self._specs[slots[name]] is not None:
+                call.gaps.append((place, slots[name]))
+        return call
+
+    def slots_to_save(self, needs: tuple[bool, ...]) -> list[int]:
+        slots = self._slots.get(needs)
+        if slots is None:
+            calls = [self.joint] if self.joint else [call for index, call in self.calls.items() if needs[index]]
+            slots = self._slots[needs] = sorted({slot for call in calls for _, slot in call.gaps} - {_NEEDS})
+        return slots
+
+
+class OpNode(Node):
+    __slots__ = ("derivative", "saved")
+
+    def __init__(self, derivative: Derivative, edges: Sequence[Edge]) -> None:
+        Node.__init__(self, edges, derivative.result_specs)
+        self.derivative = derivative
+        self.saved: dict[int, tuple[Any, int | None]] | None = {}  # By slot, with a tensor's version.
+
+    def save(self, slots: Sequence[int], operands: Sequence[Any], results: Sequence[Tensor]) -> None:
+        saved = self.saved
+        assert saved is not None
+        for slot in slots:
+            # A result holds this node, so saving it as it is would make a cycle.
+            item = operands[slot] if slot < len(operands) else detached(results[slot - len(operands)])
+            saved[slot] = item, item._counter.version if isinstance(item, Tensor) else None
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved = None
+
+    def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
+        derivative = self.derivative
+        grad = grads[0] if derivative.op.differentiable == 1 else tuple(grads)
+        # With two rules to run, the second would read what the first had overwritten.
+        state.spare = grad if spare and (derivative.joint or sum(needs) == 1) else None
+        try:
+            if derivative.joint:
+                found: Gradients = self._call(derivative.joint, grad, needs)
+                return found
+            calls = derivative.calls
+            return [self._call(calls[index], grad, needs) if need else None for index, need in enumerate(needs)]
+        finally:
+            state.spare = None
+
+    def _call(self, call: _Call, grad: object, needs: tuple[bool, ...]) -> Any:
+        arguments = call.arguments.copy()
+        for place, slot in call.gaps:
+            arguments[place] = needs if slot == _NEEDS else self._unpack(slot)
+        return call.method(self.derivative.op, grad, *arguments)
+
+    def _unpack(self, slot: int) -> Any:
+        if self.saved is None:
+            raise RuntimeError(
+                f"Trying to backward through the graph a second time: what {self.name()} saved was freed by an "
+                "earlier .backward() or autograd.grad(). Pass retain_graph=True to that call, or detach the tensor "
+                "that carries the old graph into the new one."
+            )
+        item, version = self.saved[slot]
+        if version is None:
+            return item
+        if item._counter.version != version:
+            raise RuntimeError(
+                "one of the variables needed for gradient computation has been modified by an inplace operation: "
+                f"the {item._spec.dtype} tensor of shape {item._spec.shape} that {self.name()} saved is at version "
+                f"{item._counter.version}; expected version {version} instead."
+            )
+        output = slot - self.derivative.operand_count
+        if state.grad_enabled and 0 <= output < len(self.result_specs):
+            item = detached(item)
+            item._node, item._output, item._requires_grad = self, output, True
+        return item

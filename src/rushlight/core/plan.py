@@ -1,0 +1,139 @@
+"""Plans: all that follows from an operation and its operands' specs, worked out once."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Sequence
+from types import NoneType
+from typing import Any
+
+from rushlight.backends.interface import SCRATCH_PADDING, Array, Launch
+from rushlight.core.devices import allocator_of
+from rushlight.core.op import Op
+from rushlight.core.op_node import Derivative
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor
+
+# The model of time by which eviction prices a replay. It is fixed, so that runs repeat.
+_SECONDS_PER_CALL, _BYTES_PER_SECOND, _FLOPS_PER_SECOND = 15e-6, 15e9, 100e9
+
+_MAX_PLANS = 4096
+
+
+class Form(enum.IntEnum):
+    """Where an operation's results go. Targets are the leading operands."""
+
+    NEW = enum.auto()  # Into new memory.
+    UPDATE = enum.auto()  # Into one target, which the kernel also reads as its first operand.
+    OVERWRITE = enum.auto()  # Into targets that the kernel gets only as `out`.
+
+
+class Plan:
+    """A resolved kernel, with the specs of its arguments. A recipe keeps its plan, whatever settings change later."""
+
+    def __init__(self, op: Op, form: Form, targets: int, specs: Sequence[Any]) -> None:
+        try:
+            inferred = op.infer(*specs)
+        except AttributeError as error:
+            # Rules read the fields of a `Spec`, and are given the type of anything that is not a tensor.
+            if not any(error.obj is spec for spec in specs if not isinstance(spec, Spec)):
+                raise
+            given = getattr(error.obj, "__name__", "None")
+            raise TypeError(f"{op.kernel}: expected a Tensor, but got {given}") from None
+        if form is not Form.NEW:
+            inferred = tuple(specs[:targets])
+        self.results: tuple[Spec, ...] = inferred if isinstance(inferred, tuple) else (inferred,)
+        self.skipped = targets if form is Form.OVERWRITE else 0
+        self.operands = specs[self.skipped :]
+        self.derivative = Derivative(op, specs, self.results)
+
+        tensors = [spec for spec in (*self.operands, *self.results) if isinstance(spec, Spec)]
+        devices = list(dict.fromkeys(spec.device for spec in tensors))
+        if len(devices) > 1:
+            raise RuntimeError(f"Expected all tensors to be on the same device, but found {devices[0]}, {devices[1]}")
+        self.allocator = allocator_of(devices[0])
+        self.view = self.allocator.backend.view
+
+        launch = Launch(_do_nothing)
+        if any(spec.numel for spec in self.results):
+            layouts = [spec.layout if isinstance(spec, Spec) else spec for spec in self.operands]
+            results = [spec.layout for spec in self.results]
+            launch = self.allocator.backend.resolve(op.kernel, layouts, results, op.parameters())
+        self.run, self.scratch, self.temporaries = launch
+
+        traffic = sum(min(spec.numel, spec.span) * spec.dtype.itemsize for spec in tensors) + self.temporaries
+        self.cost = _SECONDS_PER_CALL + traffic / _BYTES_PER_SECOND + op.flops(*specs) / _FLOPS_PER_SECOND
+
+    def array(self, buffer: Array, spec: Spec, offset: int) -> Array:
+        start = offset * spec.dtype.itemsize if spec.numel else 0
+        return self.view(spec.shape, spec.dtype.numpy, buffer, start, spec.byte_strides)
+
+    def reserve_extras(self, arguments: list[Any]) -> object:
+        """Append the scratch to `arguments`. Hold the result while the kernel runs."""
+        if self.scratch:
+            arguments.append(self.allocator.allocate(self.scratch + SCRATCH_PADDING))
+        return self.allocator.set_aside(self.temporaries) if self.temporaries else None
+
+    def replay(self, places: Sequence[Any], target: tuple[int, bool] | None, inputs: list[Array], spare: bool) -> Any:
+        """Run again, as a recipe's `remake`.
+
+        `places` has the offset of each tensor operand, and any other operand as it is. For a write, `target` has
+        its offset, and whether the first of `inputs` is the value that it was applied to.
+        """
+        offset, updates = target or (0, False)
+        if updates:
+            outputs = [inputs[0] if spare else self.allocator.allocate(len(inputs[0]))]
+            if not spare:
+                outputs[0][:] = inputs[0]
+            # Operands in the written storage read from the output, just as they did the first time.
+            sources = iter([outputs[0] if buffer is inputs[0] else buffer for buffer in inputs[1:]])
+        else:
+            outputs = [self.allocator.allocate(spec.span * spec.dtype.itemsize) for spec in self.results]
+            sources = iter(inputs)
+        arguments = [
+            self.array(next(sources), spec, place) if isinstance(spec, Spec) else place
+            for spec, place in zip(self.operands, places, strict=True)
+        ]
+        arguments += [self.array(buffer, spec, offset) for buffer, spec in zip(outputs, self.results, strict=True)]
+        token = self.reserve_extras(arguments)
+        self.run(*arguments)
+        del token
+        return outputs
+
+
+def _do_nothing(*arguments: object) -> None:
+    pass
+
+
+_plans: dict[tuple[Any, ...], Any] = {}
+
+
+def plan_for(op: Op, operands: Sequence[Any], form: Form = Form.NEW, targets: int = 0) -> Plan:
+    key = [op, form]
+    for operand in operands:
+        key.append(operand._spec if isinstance(operand, Tensor) else type(operand))  # type: ignore[arg-type]
+    plan: Plan | None = _plans.get(tuple(key))
+    if plan is None:
+        plan = Plan(op, form, targets, [None if spec is NoneType else spec for spec in key[2:]])  # type: ignore[comparison-overlap]
+        _remember(tuple(key), plan)
+    return plan
+
+
+def view_plan_for(op: Op, spec: Spec) -> tuple[list[tuple[Spec, int]], Derivative]:
+    plan: tuple[list[tuple[Spec, int]], Derivative] | None = _plans.get((op, spec))
+    if plan is None:
+        views = op.infer(spec)
+        plan = views, Derivative(op, (spec,), [view for view, _ in views])
+        _remember((op, spec), plan)
+    return plan
+
+
+def _remember(key: tuple[Any, ...], plan: object) -> None:
+    if len(_plans) >= _MAX_PLANS:
+        forget_plans()
+    _plans[key] = plan
+
+
+def forget_plans() -> None:
+    """Call this when a setting that kernels are resolved by has changed."""
+    _plans.clear()

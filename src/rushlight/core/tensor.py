@@ -1,0 +1,107 @@
+"""A tensor's bare fields. The public class, with its methods, is in `rushlight.tensor`."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING
+
+from rushlight.backends.interface import Array
+from rushlight.core.devices import allocator_of
+from rushlight.core.spec import Spec
+from rushlight.core.storage import Counter, Storage
+from rushlight.memory.keeper import keeper
+from rushlight.memory.values import Value
+
+if TYPE_CHECKING:
+    from rushlight.core.hooks import Hooks
+    from rushlight.core.node import AccumulateGrad, Node
+
+DETACHED_VIEW = -1  # The `_view_version` of a view made with grad mode off, whose history never follows its base's.
+
+
+class TensorFields:
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_accumulator",
+        "_base",
+        "_counter",
+        "_grad",
+        "_hooks",
+        "_node",
+        "_offset",
+        "_output",
+        "_requires_grad",
+        "_spec",
+        "_storage",
+        "_view_version",
+    )
+
+    _storage: Storage
+    _spec: Spec
+    _offset: int  # In elements.
+    _counter: Counter
+
+    _requires_grad: bool
+    _node: Node | None  # It made this tensor, as its result number `_output`.
+    _output: int
+
+    _base: Tensor | None  # The tensor that this is a view of, which is never a view itself.
+    _view_version: int  # The version for which a view's `_node` and `_requires_grad` hold.
+
+    _grad: Tensor | None
+    _hooks: Hooks | None  # A leaf's. Those of other tensors are on their nodes.
+    _accumulator: weakref.ref[AccumulateGrad] | None
+
+
+# To a type checker, lower rooms handle the public class. At run time they know only its base.
+if TYPE_CHECKING:
+    from rushlight.tensor import Tensor as Tensor
+else:
+    Tensor = TensorFields
+
+_result_class = Tensor
+
+
+def set_result_class(cls: type[Tensor]) -> None:
+    global _result_class
+    _result_class = cls
+
+
+def new_tensor(
+    storage: Storage, spec: Spec, offset: int = 0, counter: Counter | None = None, cls: type[Tensor] | None = None
+) -> Tensor:
+    """A tensor with no history."""
+    tensor = object.__new__(cls or _result_class)
+    tensor._storage, tensor._spec, tensor._offset, tensor._counter = storage, spec, offset, counter or storage
+    tensor._requires_grad = False
+    tensor._output = tensor._view_version = 0
+    tensor._node = tensor._base = tensor._grad = tensor._hooks = tensor._accumulator = None
+    return tensor
+
+
+def detached(tensor: Tensor) -> Tensor:
+    """The same elements and the same counter, with no history."""
+    return new_tensor(tensor._storage, tensor._spec, tensor._offset, tensor._counter)
+
+
+def uninitialized(spec: Spec) -> Tensor:
+    allocator = allocator_of(spec.device)
+    with keeper.lock:
+        keeper.safe_point()
+        return new_tensor(Storage(Value(allocator.allocate(spec.span * spec.dtype.itemsize), allocator)), spec)
+
+
+def fills_storage(tensor: Tensor) -> bool:
+    spec = tensor._spec
+    return spec.is_dense and spec.numel * spec.dtype.itemsize == tensor._storage.value.nbytes
+
+
+def array_over(buffer: Array, spec: Spec, offset: int) -> Array:
+    start = offset * spec.dtype.itemsize if spec.numel else 0
+    return allocator_of(spec.device).backend.view(spec.shape, spec.dtype.numpy, buffer, start, spec.byte_strides)
+
+
+def read(tensor: Tensor) -> Array:
+    """The elements, to be read now and not kept."""
+    return array_over(tensor._storage.buffer(), tensor._spec, tensor._offset)

@@ -1,0 +1,111 @@
+"""Budgets and memory statistics."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import numbers
+from collections.abc import Iterator
+
+from rushlight.memory.allocator import Allocator
+from rushlight.memory.errors import OutOfMemoryError
+from rushlight.memory.keeper import keeper as _keeper
+from rushlight.memory.sizes import parse_size
+
+__all__ = ["OutOfMemoryError", "Stats", "budget", "empty_cache", "reset_peak_stats", "set_budget", "stats"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Stats:
+    """One device's books, in bytes. The last three count from the start of the process."""
+
+    allocated: int  # In tensors and in kernels' scratch.
+    reserved: int  # The same, and the cache. This is what a budget caps.
+    peak_allocated: int
+    peak_reserved: int
+    budget: int | None
+    evicted_bytes: int
+    recomputed_bytes: int
+    recomputed_operations: int
+
+
+def set_budget(size: float | str | None, device: object = None) -> None:
+    """Cap all that Rushlight reserves on `device`, the CPU by default.
+
+    `size` is a number of bytes, a text such as "2GiB" or "50%", "auto" for what the device has free, or None or
+    "off" for no cap. If what is in use cannot be evicted to fit, this raises OutOfMemoryError and changes nothing.
+    """
+    allocator = _allocator(device)
+    word = size.strip().lower() if isinstance(size, str) else size
+    limit = None if word in (None, "off") else 0 if word == "auto" else _bytes(size, allocator)
+    with _keeper.lock:
+        before = allocator.budget, allocator.automatic
+        try:
+            _keeper.set_budget(allocator, limit, automatic=word == "auto")
+        except OutOfMemoryError:
+            _put_back(allocator, *before)
+            raise
+
+
+@contextlib.contextmanager
+def budget(size: float | str | None, device: object = None) -> Iterator[None]:
+    """Apply `set_budget` inside a `with` block, and go back to the earlier budget after it."""
+    allocator = _allocator(device)
+    before = allocator.budget, allocator.automatic
+    set_budget(size, device)
+    try:
+        yield
+    finally:
+        with _keeper.lock:
+            _put_back(allocator, *before)
+
+
+def stats(device: object = None) -> Stats:
+    allocator = _allocator(device)
+    with _books(allocator):
+        return Stats(*(getattr(allocator, field.name) for field in dataclasses.fields(Stats)))
+
+
+def reset_peak_stats(device: object = None) -> None:
+    allocator = _allocator(device)
+    with _books(allocator):
+        allocator.reset_peaks()
+
+
+def empty_cache(device: object = None) -> None:
+    """Give cached memory back to the system."""
+    allocator = _allocator(device)
+    with _books(allocator):
+        allocator.empty_cache()
+
+
+@contextlib.contextmanager
+def _books(allocator: Allocator) -> Iterator[None]:
+    with _keeper.lock:
+        _keeper.history.catch_up()
+        allocator.collect()
+        yield
+
+
+def _put_back(allocator: Allocator, limit: int | None, automatic: bool) -> None:
+    # If too much is in use for the earlier budget, the next allocation says so.
+    with contextlib.suppress(OutOfMemoryError):
+        _keeper.set_budget(allocator, limit, automatic)
+
+
+def _allocator(device: object) -> Allocator:
+    name = "cpu" if device is None or str(device) == "cpu:0" else str(device)
+    if name not in _keeper.allocators:
+        raise ValueError(f"there is no device {name!r}; Rushlight has {', '.join(_keeper.allocators)}")
+    return _keeper.allocators[name]
+
+
+def _bytes(size: object, allocator: Allocator) -> int:
+    if isinstance(size, str):
+        return parse_size(size, allocator.backend.capacity())
+    if isinstance(size, bool) or not isinstance(size, numbers.Real):
+        raise TypeError(f'a budget is a number of bytes, a size such as "2GiB", "auto" or None, not {size!r}')
+    if not 1 <= float(size) < math.inf:
+        raise ValueError(f"a budget must be at least 1 byte, but got {size!r}")
+    return math.floor(size)

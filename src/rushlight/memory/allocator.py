@@ -1,0 +1,151 @@
+"""One device's buffers, its books and its cap."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable
+
+from rushlight.backends.interface import Array, Backend
+from rushlight.memory import errors
+from rushlight.memory.cache import PageCache
+
+_SMALL = 64 << 10  # Smaller buffers come from the back end's own pool, where rounding to pages would waste too much.
+_SMALL_UNIT = 64
+_SLACK = 1 / 16  # The cache may outgrow the peak by this much, which spares most moves of pages.
+
+# An automatic budget leaves this share of the device, within these bounds, to Python, NumPy and other processes.
+_HEADROOM, _LEAST_HEADROOM, _MOST_HEADROOM = 1 / 16, 64 << 20, 1 << 30
+_LOOK_EVERY = 512 << 20  # It is measured again each time that this much has been allocated.
+
+
+class _Lease(weakref.ref[Array]):
+    """The record of a buffer, which joins the queue of frees when the buffer dies."""
+
+    __slots__ = ("address", "size")
+    address: int  # 0 unless the memory returns to the cache.
+    size: int
+
+
+class Allocator:
+    """Hands out buffers, and holds `allocated + cached` to the budget.
+
+    A buffer is an array of bytes, and every view of it keeps it alive. Its memory is reused only once it has died,
+    so no mistake above this room can make two live arrays overlap. Dying runs no Python code, only a list's
+    `append`, so it is safe in any thread and at any moment. All methods need the keeper's lock.
+    """
+
+    def __init__(self, device: str, backend: Backend, make_room: Callable[[Allocator, int], None]) -> None:
+        self.device, self.backend = device, backend
+        self.budget: int | None = None
+        self.automatic = False
+        self.allocated = self.peak_allocated = self.peak_reserved = 0
+        self.evicted_bytes = self.recomputed_bytes = self.recomputed_operations = 0
+        self._make_room = make_room
+        self._pages = backend.pages
+        self._cache = PageCache(backend.pages)
+        self._leases: dict[int, _Lease] = {}
+        self._freed: list[_Lease] = []
+        self._on_free = self._freed.append
+        self._high_water = self._until_next_look = 0
+
+    @property
+    def reserved(self) -> int:
+        return self.allocated + self._cache.size
+
+    def allocate(self, nbytes: int) -> Array:
+        size = nbytes + -nbytes % (_SMALL_UNIT if nbytes < _SMALL else self._pages.page_size)
+        self._admit(size)
+        try:
+            if nbytes < _SMALL:
+                return self._lease(self._pages.small(nbytes), 0, size)
+            address = self._cache.take(size) or self._new_range(size)
+            return self._lease(self._pages.wrap(address, nbytes), address, size)
+        except MemoryError:
+            self._repair()
+            raise errors.refused(self.device, size, self.allocated) from None
+        except BaseException:
+            self._repair()
+            raise
+
+    def set_aside(self, size: int) -> object:
+        """Count `size` bytes that another library will allocate, for as long as the returned token lives."""
+        self._admit(size)
+        return self._lease(self._pages.small(0), 0, size)
+
+    def collect(self) -> None:
+        """Enter the queued frees in the books."""
+        try:
+            while self._freed:
+                lease = self._freed.pop()
+                del self._leases[id(lease)]
+                self.allocated -= lease.size
+                if lease.address:
+                    self._cache.put(lease.address, lease.size)
+        except BaseException:
+            self._repair()
+            raise
+
+    def fits(self, size: int) -> bool:
+        self.collect()
+        return self.budget is None or self.allocated + size <= self.budget
+
+    def trim(self) -> None:
+        """Shrink the cache until what is reserved is within the budget."""
+        if self.budget is not None:
+            self._cache.release(self.reserved - self.budget)
+
+    def empty_cache(self) -> None:
+        self.collect()
+        self._cache.release(self._cache.size)
+        self._high_water = self.allocated
+
+    def reset_peaks(self) -> None:
+        self.collect()
+        self.peak_allocated, self.peak_reserved = self.allocated, self.reserved
+
+    def measure_automatic_budget(self) -> None:
+        capacity, available = self.backend.capacity(), self.backend.available()
+        headroom = int(min(max(capacity * _HEADROOM, _LEAST_HEADROOM), _MOST_HEADROOM))
+        ours = capacity if available is None else min(capacity, self.reserved + available)
+        self.budget = max(ours - headroom, ours // 2)
+        self._until_next_look = min(_LOOK_EVERY, self.budget // 4)
+
+    def _admit(self, size: int) -> None:
+        if self._freed:
+            self.collect()
+        if self.budget is not None:
+            if self.automatic:
+                self._until_next_look -= size
+                if self._until_next_look < 0:
+                    self.measure_automatic_budget()
+            if self.allocated + size > self.budget:
+                self._make_room(self, size)
+
+    def _new_range(self, size: int) -> int:
+        self._high_water = max(self._high_water, self.allocated + size)
+        limit = self._high_water * (1 + _SLACK)
+        if self.reserved + size <= (limit if self.budget is None else min(limit, self.budget)):
+            return self._pages.map(size)
+        return self._cache.gather(size)
+
+    def _lease(self, buffer: Array, address: int, size: int) -> Array:
+        lease = _Lease(buffer, self._on_free)
+        lease.address, lease.size = address, size
+        self._leases[id(lease)] = lease
+        self.allocated = allocated = self.allocated + size
+        if self.budget is not None and allocated + self._cache.size > self.budget:
+            self.trim()  # Nothing has touched the new buffer yet, so the process has not grown.
+        if allocated > self.peak_allocated:
+            self.peak_allocated = allocated
+        if allocated + self._cache.size > self.peak_reserved:
+            self.peak_reserved = allocated + self._cache.size
+        return buffer
+
+    def _repair(self) -> None:
+        """Derive the books again, after an exception such as Ctrl-C cut an update short."""
+        leases = list(self._leases.values())
+        dead = [lease for lease in leases if lease() is None]
+        queued = set(map(id, self._freed))
+        self._freed += [lease for lease in dead if id(lease) not in queued]
+        self.allocated = sum(lease.size for lease in leases)
+        self._cache.repair()

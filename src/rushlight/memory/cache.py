@@ -1,0 +1,81 @@
+"""Free pages, kept for reuse so that a training step takes no page faults."""
+
+from __future__ import annotations
+
+import bisect
+
+from rushlight.backends.interface import Pages
+
+
+class PageCache:
+    """Free ranges of addresses: best fit, with splitting and merging.
+
+    When no range is large enough, a new one is built from the pages of several. So free memory is always usable,
+    and fragmentation is never a reason to evict.
+    """
+
+    def __init__(self, pages: Pages) -> None:
+        self._pages = pages
+        self._size_at: dict[int, int] = {}  # The truth, from which `repair` derives the rest.
+        self.repair()
+
+    def repair(self) -> None:
+        self._start_before = {start + size: start for start, size in self._size_at.items()}
+        self._by_size = sorted((size, start) for start, size in self._size_at.items())
+        self.size = sum(self._size_at.values())
+
+    def put(self, start: int, size: int) -> None:
+        if start + size in self._size_at:
+            size += self._remove(start + size)
+        if start in self._start_before:
+            start = self._start_before[start]
+            size += self._remove(start)
+        self._add(start, size)
+
+    def take(self, size: int) -> int | None:
+        """Return the address of `size` free bytes, if one range has them."""
+        place = bisect.bisect_left(self._by_size, (size, 0))
+        if place == len(self._by_size):
+            return None
+        start = self._by_size[place][1]
+        self._cut(start, size)
+        return start
+
+    def gather(self, size: int) -> int:
+        """Return the address of a new range, built from free pages as far as they go."""
+        target, filled = self._pages.map(size), 0
+        while filled < size and self._by_size:
+            start = self._by_size[-1][1]
+            length = self._cut(start, size - filled)
+            self._pages.move(start, length, target + filled)
+            filled += length
+        return target
+
+    def release(self, size: int) -> None:
+        """Give at least `size` bytes back to the system, or all that there are. Scraps go first."""
+        size += -size % self._pages.page_size
+        while size > 0 and self._by_size:
+            start = self._by_size[0][1]
+            length = self._cut(start, size)
+            self._pages.unmap(start, length)
+            size -= length
+
+    def _cut(self, start: int, at_most: int) -> int:
+        size = self._remove(start)
+        if size <= at_most:
+            return size
+        self._add(start + at_most, size - at_most)
+        return at_most
+
+    def _add(self, start: int, size: int) -> None:
+        self._size_at[start] = size
+        self._start_before[start + size] = start
+        self.size += size
+        bisect.insort(self._by_size, (size, start))
+
+    def _remove(self, start: int) -> int:
+        size = self._size_at.pop(start)
+        del self._start_before[start + size]
+        del self._by_size[bisect.bisect_left(self._by_size, (size, start))]
+        self.size -= size
+        return size

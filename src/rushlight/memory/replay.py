@@ -1,0 +1,96 @@
+"""Making missing values again."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from rushlight.backends.interface import Array
+from rushlight.memory import errors
+from rushlight.memory.history import History
+from rushlight.memory.values import Recipe, Value
+
+MAX_REPEATS = 50  # A backward pass, or one read outside any, may redo the graph's work this many times over.
+
+
+class Replayer:
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self.wanted: Counter[Value] = Counter()  # For each value, the scheduled replays that will read it.
+        self._spent = self._graph_cost = 0.0
+
+    def reset_allowance(self) -> None:
+        self._spent = self._graph_cost = 0.0
+
+    def restore(self, target: Value) -> Array:
+        """Return the buffer of `target`, after replaying what is missing, oldest first and without recursion."""
+        self._graph_cost = max(self._graph_cost, self._history.cost)
+        stack: list[Recipe] = []
+        # Inputs of the recipes that wait for another input. Holding them guarantees progress.
+        pins: dict[Recipe, list[Array | None]] = {}
+        try:
+            while target.buffer is None:
+                if not stack:
+                    self._schedule(target, stack)
+                recipe = stack[-1]
+                inputs = recipe.inputs
+                if any(value.buffer is None for value in recipe.outputs):
+                    missing = next((value for value in inputs if value.buffer is None), None)
+                    if missing is not None:  # It was evicted after it was scheduled.
+                        pins[recipe] = [value.buffer for value in inputs]
+                        self._schedule(missing, stack)
+                        continue
+                    self._run(recipe, target)
+                stack.pop()
+                pins.pop(recipe, None)
+                for value in inputs:
+                    self.wanted[value] -= 1
+                    if self.wanted[value] <= 0:
+                        del self.wanted[value]
+                        self._drop_if_ownerless(value, target)
+            return target.buffer
+        finally:
+            pins.clear()
+            leftovers, self.wanted = self.wanted, Counter()
+            for value in leftovers:
+                self._drop_if_ownerless(value, target)
+
+    def _schedule(self, target: Value, stack: list[Recipe]) -> None:
+        assert target.recipe is not None, "a missing value has no recipe"
+        recipes, seen = [target.recipe], {target.recipe}
+        for recipe in recipes:
+            for value in recipe.inputs:
+                self.wanted[value] += 1
+                if value.buffer is None and value.recipe not in seen:
+                    assert value.recipe is not None, "a missing value has no recipe"
+                    seen.add(value.recipe)
+                    recipes.append(value.recipe)
+        stack += sorted(recipes, key=lambda recipe: -recipe.time)
+
+    def _run(self, recipe: Recipe, target: Value) -> None:
+        allocator = recipe.outputs[0].allocator
+        self._spent += recipe.cost
+        if self._spent > MAX_REPEATS * self._graph_cost and allocator.budget is not None:
+            evictable = sum(value.nbytes for value in self._history.evictable if value.allocator is allocator)
+            unevictable = allocator.allocated - evictable
+            raise errors.thrashing(allocator.device, allocator.budget, target.nbytes, unevictable, MAX_REPEATS)
+
+        buffers = [value.buffer for value in recipe.inputs if value.buffer is not None]
+        in_place = recipe.overwrites and self._is_last_use(recipe.inputs[0], recipe)
+        if in_place:
+            self._history.drop_buffer(recipe.inputs[0])
+        made = recipe.remake(buffers, in_place)
+
+        allocator.recomputed_operations += 1
+        self._history.changes += 1
+        for value, buffer in zip(recipe.outputs, made, strict=False):  # No outputs are left if it retired meanwhile.
+            allocator.recomputed_bytes += value.nbytes
+            if value.buffer is None and (value.name is not None or value.kept or value in self.wanted):
+                value.buffer = buffer
+                self._history.evictable[value] = None
+
+    def _is_last_use(self, value: Value, recipe: Recipe) -> bool:
+        return value.recipe is not None and not value.kept and self.wanted[value] <= recipe.inputs.count(value)
+
+    def _drop_if_ownerless(self, value: Value, target: Value) -> None:
+        if value.name is None and value.recipe is not None and not value.kept and value is not target:
+            self._history.drop_buffer(value)

@@ -1,0 +1,1 @@
+"""Operations by family, each with its shape rule and its gradient."""

@@ -1,0 +1,117 @@
+"""Copies, casts and fills."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.backends.interface import Number
+from rushlight.core import devices, dtypes
+from rushlight.core.checks import tensor_spec
+from rushlight.core.dispatch import apply, overwrite
+from rushlight.core.formats import contiguous_format, formatted, has_format, memory_format, preserve_format
+from rushlight.core.numbers import fit_number
+from rushlight.core.op import Op, primitive
+from rushlight.core.spec import Spec, broadcast_shapes
+from rushlight.core.tensor import Tensor
+
+
+@primitive
+class Clone(Op):
+    format: memory_format
+    dtype: dtypes.dtype | None = None
+    kernel = "copy"
+
+    def infer(self, x: Spec) -> Spec:
+        return formatted(x, self.format, self.dtype)
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def grad_x(self, grad: Tensor) -> Tensor:
+        return grad
+
+
+@primitive
+class ToCopy(Clone):
+    kernel = "copy"
+
+
+@primitive
+class Copy(Op):
+    node_name = "CopyBackwards"
+
+    def infer(self, target: Spec, source: Spec) -> None:
+        if broadcast_shapes(target.shape, source.shape) != target.shape:
+            raise RuntimeError(f"copy_: a source of shape {source.shape} does not broadcast to shape {target.shape}")
+
+    def grad_source(self, grad: Tensor) -> Tensor:
+        return grad
+
+
+@primitive
+class Fill(Op):
+    node_name = "FillBackward2"
+
+    def infer(self, target: Spec, value: type) -> None:
+        pass
+
+
+_COPY, _FILL = Copy(), Fill()
+
+
+def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
+    return apply(Clone(memory_format), input)
+
+
+def contiguous(input: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    return input if has_format(input._spec, memory_format) else apply(Clone(memory_format), input)
+
+
+def cast(input: Tensor, dtype: dtypes.dtype, memory_format: memory_format = preserve_format) -> Tensor:
+    """`input` itself if it has that dtype and format already."""
+    if input._spec.dtype is dtype and (memory_format is preserve_format or has_format(input._spec, memory_format)):
+        return input
+    return apply(ToCopy(memory_format, dtype), input)
+
+
+def to(
+    input: Tensor,
+    *args: Any,
+    device: Any = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: memory_format | None = None,
+) -> Tensor:
+    """`to(dtype)`, `to(device, dtype)` or `to(other)`, each followed by `non_blocking` and `copy` if need be."""
+    rest = list(args)
+    if rest and isinstance(rest[0], Tensor):
+        device, dtype = rest[0].device, rest.pop(0).dtype
+    else:
+        if rest and not isinstance(rest[0], dtypes.dtype | type):
+            device = rest.pop(0)
+        if rest and not isinstance(rest[0], bool):
+            dtype = rest.pop(0)
+    if len(rest) > 2 or not all(isinstance(flag, bool) for flag in rest):
+        raise TypeError(f"to: expected a device, a dtype or a tensor, but got {args!r}")
+    devices.parse(device)
+    dtype = input._spec.dtype if dtype is None else dtypes.parse(dtype)
+    if copy or rest[1:] == [True]:
+        return apply(ToCopy(memory_format or preserve_format, dtype), input)
+    return cast(input, dtype, memory_format or preserve_format)
+
+
+def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Tensor:
+    return overwrite(_COPY, input, src) if isinstance(src, Tensor) else fill_(input, src)
+
+
+def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
+    if not isinstance(value, Tensor):
+        return overwrite(_FILL, input, fit_number("fill_", value, tensor_spec("fill_", input).dtype))
+    if value._spec.ndim:
+        raise RuntimeError(f"fill_ only supports 0-dimension value tensor but got one of shape {value._spec.shape}")
+    return overwrite(_COPY, input, value.clone() if value._storage is input._storage else value)
+
+
+def zero_(input: Tensor) -> Tensor:
+    return fill_(input, 0)

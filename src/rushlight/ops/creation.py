@@ -1,0 +1,167 @@
+"""New tensors of a given shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+from rushlight.backends.interface import Number
+from rushlight.core import devices, dtypes, formats
+from rushlight.core.checks import as_int, as_ints, as_number, tensor_spec
+from rushlight.core.dispatch import overwrite
+from rushlight.core.op import Op, primitive
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor, uninitialized
+from rushlight.ops.copying import fill_
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every factory takes."""
+
+    dtype: Any
+    device: Any
+    requires_grad: bool
+    layout: formats.layout | None
+    pin_memory: bool
+    memory_format: formats.memory_format | None
+    out: Tensor | None
+
+
+@primitive
+class Arange(Op):
+    def infer(self, target: Spec, start: type, step: type) -> None:
+        pass
+
+
+def make_spec(name: str, size: Sequence[Any], dtype: Any = None, device: Any = None) -> Spec:
+    """The contiguous spec that a factory's arguments describe."""
+    element = dtypes.get_default_dtype() if dtype is None else dtypes.parse(dtype)
+    return Spec.of(as_ints(name, size), element, devices.parse(device))
+
+
+def _start(name: str, size: Sequence[Any], dtype: Any, options: Options, like: Spec | None = None) -> Tensor:
+    """The tensor that a factory will fill. `dtype` applies unless the options name another."""
+    unknown = options.keys() - Options.__optional_keys__
+    if unknown:
+        raise TypeError(f"{name}() got an unexpected keyword argument {unknown.pop()!r}")
+    if options.get("layout") not in (None, formats.strided) or options.get("pin_memory"):
+        raise NotImplementedError(f"{name}: Rushlight has only the strided layout, and no pinned memory")
+    out = options.get("out")
+    spec = make_spec(name, size, options.get("dtype") or (dtype if out is None else out.dtype), options.get("device"))
+    if out is not None:
+        if out.dtype is not spec.dtype:
+            raise RuntimeError(f"{name}: dtype {spec.dtype} does not match dtype of out parameter ({out.dtype})")
+        return out.resize_(spec.shape)
+    default_format = formats.contiguous_format if like is None else formats.preserve_format
+    return uninitialized(formats.formatted(like or spec, options.get("memory_format") or default_format, spec.dtype))
+
+
+def _finish(tensor: Tensor, options: Options) -> Tensor:
+    return tensor.requires_grad_() if options.get("requires_grad") else tensor
+
+
+def _sizes(name: str, positional: Sequence[Any], size: Sequence[int] | None) -> Sequence[Any]:
+    if bool(positional) == (size is not None):
+        raise TypeError(f"{name}: needs one size, such as {name}(2, 3) or {name}((2, 3))")
+    return positional or [size]
+
+
+def _filled(tensor: Tensor, value: Tensor | Number, options: Options) -> Tensor:
+    return _finish(fill_(tensor, value.item() if isinstance(value, Tensor) else value), options)
+
+
+def empty(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return _finish(_start("empty", _sizes("empty", sizes, size), None, options), options)
+
+
+def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start("zeros", _sizes("zeros", sizes, size), None, options), 0, options)
+
+
+def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start("ones", _sizes("ones", sizes, size), None, options), 1, options)
+
+
+def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+    value = _number("full", fill_value)
+    return _filled(_start("full", [size], dtypes.of_number(value), options), value, options)
+
+
+def _start_like(name: str, input: Tensor, options: Options) -> Tensor:
+    spec = tensor_spec(name, input)
+    return _start(name, spec.shape, spec.dtype, options, like=spec)
+
+
+def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return _finish(_start_like("empty_like", input, options), options)
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start_like("zeros_like", input, options), 0, options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start_like("ones_like", input, options), 1, options)
+
+
+def full_like(input: Tensor, fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start_like("full_like", input, options), fill_value, options)
+
+
+def new_empty(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return _finish(_start("new_empty", _sizes("new_empty", sizes, size), input._spec.dtype, options), options)
+
+
+def new_zeros(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start("new_zeros", _sizes("new_zeros", sizes, size), input._spec.dtype, options), 0, options)
+
+
+def new_ones(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start("new_ones", _sizes("new_ones", sizes, size), input._spec.dtype, options), 1, options)
+
+
+def new_full(input: Tensor, size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start("new_full", [size], input._spec.dtype, options), fill_value, options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    tensor = fill_(_start("eye", (n, n if m is None else m), None, options), 0)
+    fill_(tensor.diagonal(), 1)
+    return _finish(tensor, options)
+
+
+def arange(
+    start: Tensor | Number = 0,
+    end: Tensor | Number | None = None,
+    step: Tensor | Number = 1,
+    **options: Unpack[Options],
+) -> Tensor:
+    if end is None:
+        start, end = 0, start
+    first, last, stride = (_number("arange", bound) + 0 for bound in (start, end, step))
+    if not stride or not all(map(math.isfinite, (first, last, stride))) or (last - first) * stride < 0:
+        raise RuntimeError(f"arange: cannot go from {first} to {last} in steps of {stride}")
+    whole = all(isinstance(bound, int) for bound in (first, last, stride))
+    count = -((first - last) // stride) if whole else min((last - first) / stride, 2.0**63)
+    tensor = _start("arange", [math.ceil(count)], dtypes.int64 if whole else None, options)
+    if tensor._spec.dtype is dtypes.bool:
+        raise NotImplementedError("arange: not implemented for torch.bool")
+    if not tensor._spec.dtype.is_floating_point:
+        first, stride = int(first), int(stride)
+    return _finish(overwrite(Arange(), tensor, first, stride), options)
+
+
+def linspace(start: Tensor | Number, end: Tensor | Number, steps: int, **options: Unpack[Options]) -> Tensor:
+    first, last = float(_number("linspace", start)), float(_number("linspace", end))
+    if as_int("linspace", steps) < 0:
+        raise RuntimeError(f"linspace: number of steps must be non-negative, but got {steps}")
+    tensor = _start("linspace", [steps], None, options)
+    overwrite(Arange(), tensor, first, (last - first) / max(steps - 1, 1))
+    if steps > 1:
+        fill_(tensor[-1], last)  # Exactly, whatever the rounding of the step.
+    return _finish(tensor, options)
+
+
+def _number(name: str, value: Tensor | Number) -> Number:
+    return as_number(name, value.item() if isinstance(value, Tensor) else value)

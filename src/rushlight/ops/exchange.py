@@ -1,0 +1,143 @@
+"""Between tensors and Python's or NumPy's data."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from rushlight.backends.interface import Array, Number
+from rushlight.core import devices, dtypes
+from rushlight.core.aliasing import requires_grad as needs_gradient
+from rushlight.core.modes import is_grad_enabled
+from rushlight.core.numbers import fit_number
+from rushlight.core.spec import MAX_DIMS, Spec
+from rushlight.core.storage import Storage
+from rushlight.core.tensor import Tensor, array_over, detached, new_tensor, read, uninitialized
+from rushlight.memory.values import Value
+
+
+def tensor(
+    data: Any, *, dtype: Any = None, device: Any = None, requires_grad: bool = False, pin_memory: bool = False
+) -> Tensor:
+    """A copy of `data`, with no history."""
+    if pin_memory:
+        raise NotImplementedError("tensor: Rushlight has no pinned memory")
+    place, wanted = devices.parse(device), None if dtype is None else dtypes.parse(dtype)
+    if isinstance(data, Tensor):
+        return detached(data).to(wanted or data.dtype, copy=True).requires_grad_(requires_grad)
+    source = data if isinstance(data, np.ndarray) else _from_python(data, wanted)
+    found = (
+        dtypes.from_numpy(source.dtype.newbyteorder("=")) if not wanted or source.dtype.kind not in "biuf" else wanted
+    )
+    made = uninitialized(Spec.of(source.shape, wanted or found, place))
+    with np.errstate(all="ignore"):
+        np.copyto(read(made), source, casting="unsafe")  # Nothing else has seen this tensor yet.
+    return made.requires_grad_() if requires_grad else made
+
+
+def new_tensor_like(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    return tensor(data, dtype=dtype or input.dtype, **options)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """Like `tensor`, but shares memory and history with `data` where it can."""
+    if isinstance(data, np.ndarray) and (dtype is None or data.dtype == dtypes.parse(dtype).numpy):
+        data = from_numpy(data)
+    return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A tensor over the memory of `ndarray`. That memory is not Rushlight's, so no budget counts it."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy: expected np.ndarray (got {type(ndarray).__name__})")
+    if not ndarray.dtype.isnative:
+        raise ValueError(f"from_numpy: the array's byte order ({ndarray.dtype.str}) is not the native one")
+    dtype = dtypes.from_numpy(ndarray.dtype)
+    if not ndarray.flags.aligned or any(stride < 0 or stride % dtype.itemsize for stride in ndarray.strides):
+        raise ValueError(
+            f"from_numpy: the array must be aligned, with strides that are not negative and are multiples of the "
+            f"element size, but has strides {ndarray.strides}. Pass array.copy() instead."
+        )
+    strides = tuple(stride // dtype.itemsize for stride in ndarray.strides)
+    spec = Spec.of(ndarray.shape, dtype, devices.CPU, strides if ndarray.size else None)
+    buffer = np.asarray(_ForeignBytes(ndarray, spec.span * dtype.itemsize))
+    value = Value(buffer, devices.allocator_of(devices.CPU))
+    value.exposure = weakref.ref(buffer)
+    return new_tensor(Storage(value), spec)
+
+
+class _ForeignBytes:
+    """The bytes from an array's first element to its last. It keeps the array alive, and read-only if it is."""
+
+    def __init__(self, array: Array, size: int) -> None:
+        self._array = array
+        data = array.__array_interface__["data"]
+        self.__array_interface__ = {"version": 3, "shape": (size,), "typestr": "|u1", "data": data}
+
+
+def numpy(input: Tensor, *, force: bool = False) -> Array:
+    """An array over the same memory, which is not evicted while the array or a view of it lives."""
+    if not force and is_grad_enabled() and needs_gradient(input):
+        raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
+    return array_over(input._storage.expose(), input._spec, input._offset)
+
+
+def tolist(input: Tensor) -> Any:
+    return read(input).tolist()
+
+
+def item(input: Tensor) -> Any:
+    if input._spec.numel != 1:
+        raise RuntimeError(f"a Tensor with {input._spec.numel} elements cannot be converted to Scalar")
+    return read(input).item()
+
+
+def _from_python(data: Any, wanted: dtypes.dtype | None) -> Array:
+    """An array of nested sequences of numbers, arrays or one-element tensors, in the dtype that PyTorch infers."""
+    found: set[dtypes.dtype] = set()
+    plain = _unwrap(data, found, 0)
+    dtype = wanted or dtypes.get_default_dtype()
+    if found and not wanted:
+        dtype = found.pop()
+        for other in found:
+            dtype = dtypes.promote_types(dtype, other)
+    try:
+        with np.errstate(all="ignore"):
+            array = np.array(plain, np.float64 if dtype.is_floating_point else None)
+    except ValueError as error:
+        raise ValueError(f"tensor: expected sequences of equal length at each depth ({error})") from None
+    if dtype.kind is dtypes.Kind.INTEGER and array.size:
+        if array.dtype.kind in "Ou" and array.max() >= 2**63:
+            raise ValueError(f"tensor: overflow when reading {array.max()} as a 64-bit integer")
+        for extreme in array.min(), array.max():
+            fit_number("tensor", extreme, dtype)
+    with np.errstate(all="ignore"):
+        return array.astype(dtype.numpy, copy=False)
+
+
+def _unwrap(data: Any, found: set[dtypes.dtype], depth: int) -> Any:
+    """Replace the tensors in `data` with numbers, and add the dtype of each leaf to `found`."""
+    if isinstance(data, np.ndarray | np.generic):
+        found.add(dtypes.from_numpy(data.dtype))
+        return data
+    if isinstance(data, Number):
+        found.add(dtypes.of_number(data))
+        return data
+    if isinstance(data, Tensor):
+        if data._spec.numel != 1:
+            raise ValueError("only one element tensors can be converted to Python scalars. Use stack to join tensors")
+        found.add(data._spec.dtype)
+        return item(data)
+    if isinstance(data, str | bytes):
+        raise TypeError(f"tensor: invalid data type {type(data).__name__!r}")
+    if isinstance(data, dict) or not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise RuntimeError(f"tensor: Could not infer dtype of {type(data).__name__}")
+    if depth == MAX_DIMS:
+        raise ValueError(f"tensor: too many dimensions; sequences can be nested {MAX_DIMS} deep")
+    kinds = set(map(type, data)) if isinstance(data, list | tuple | range) else {object}
+    if kinds <= {bool, int, float}:
+        found.update(dtypes.of_number(kind()) for kind in kinds)
+        return data
+    return [_unwrap(each, found, depth + 1) for each in data]

@@ -1,0 +1,152 @@
+"""Cutting tensors into parts, and putting parts together."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.backends.interface import Shape
+from rushlight.core import dtypes, formats
+from rushlight.core.checks import as_int, as_ints, tensor_spec, wrap_dim
+from rushlight.core.dispatch import apply, apply_views
+from rushlight.core.op import Op, ViewOp, primitive
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor
+from rushlight.ops.copying import cast
+from rushlight.ops.destination import deliver
+from rushlight.ops.views import Select, Slice, Views, unsqueeze
+
+
+@primitive
+class Cat(Op):
+    dim: int
+
+    def infer(self, *parts: Spec) -> Spec:
+        first, dim = parts[0], self.dim
+        for number, part in enumerate(parts):
+            if part.ndim != first.ndim or part.with_size(dim, 0).shape != first.with_size(dim, 0).shape:
+                raise RuntimeError(
+                    f"cat: Sizes of tensors must match except in dimension {dim}, but tensor 0 has shape "
+                    f"{first.shape} and tensor {number} has shape {part.shape}"
+                )
+        joined = first.with_size(dim, sum(part.shape[dim] for part in parts))
+        if all(formats.has_format(part, formats.channels_last) and not part.is_contiguous for part in parts):
+            return formats.formatted(joined, formats.channels_last)
+        return joined
+
+    def backward(self, grad: Tensor, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
+        return apply_views(Split(self.dim, tuple(spec.shape[self.dim] for spec in specs)), grad)
+
+
+@primitive
+class Stack(Cat):
+    kernel = "cat"
+
+
+@primitive
+class Split(ViewOp):
+    dim: int
+    sizes: Shape
+    differentiable = None
+
+    def infer(self, x: Spec) -> Views:
+        if min(self.sizes, default=0) < 0 or sum(self.sizes) != x.shape[self.dim]:
+            raise RuntimeError(
+                f"split: sizes must be non-negative and sum exactly to {x.shape[self.dim]}, the size of dimension "
+                f"{self.dim}, but got {list(self.sizes)}"
+            )
+        bounds = itertools.pairwise(itertools.accumulate(self.sizes, initial=0))
+        return [Slice(self.dim, start, stop).infer(x)[0] for start, stop in bounds]
+
+    def grad_x(self, grads: Sequence[Tensor | None], x_spec: Spec) -> Tensor:
+        shapes = [x_spec.with_size(self.dim, size).shape for size in self.sizes]
+        return cat(_or_zeros(grads, shapes), self.dim)
+
+
+@primitive
+class Unbind(ViewOp):
+    dim: int
+    differentiable = None
+
+    def infer(self, x: Spec) -> Views:
+        return [Select(self.dim, index).infer(x)[0] for index in range(x.shape[self.dim])]
+
+    def grad_x(self, grads: Sequence[Tensor | None], out_spec: Spec) -> Tensor:
+        return stack(_or_zeros(grads, [out_spec.shape] * len(grads)), self.dim)
+
+
+def _or_zeros(grads: Sequence[Tensor | None], shapes: Sequence[Shape]) -> list[Tensor]:
+    given = [grad for grad in grads if grad is not None]
+    if len(given) == len(grads):
+        return given
+    zero = given[0].new_zeros(())
+    return [zero.expand(shape) if grad is None else grad for grad, shape in zip(grads, shapes, strict=True)]
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+    parts = _promoted("cat", tensors)
+    # PyTorch lets a 1-D empty tensor join anything.
+    parts = [part for part in parts if part._spec.shape != (0,)] or parts[:1]
+    if not all(part._spec.ndim for part in parts):
+        raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated. Use stack instead")
+    op = Cat(wrap_dim("cat", dim if axis is None else axis, parts[0]._spec.ndim))
+    return deliver("cat", apply(op, *parts), out)
+
+
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
+    parts = _promoted("stack", tensors)
+    shape = parts[0]._spec.shape
+    for number, part in enumerate(parts):
+        if part._spec.shape != shape:
+            raise RuntimeError(
+                f"stack expects each tensor to be equal size, but got {list(shape)} at entry 0 and "
+                f"{list(part._spec.shape)} at entry {number}"
+            )
+    dim = wrap_dim("stack", dim if axis is None else axis, len(shape) + 1)
+    return deliver("stack", apply(Stack(dim), *(unsqueeze(part, dim) for part in parts)), out)
+
+
+def _promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+    if not isinstance(tensors, list | tuple):
+        raise TypeError(f"{name}: expected a tuple or list of tensors, not {type(tensors).__name__}")
+    if not tensors:
+        raise (ValueError if name == "cat" else RuntimeError)(f"{name}: expected a non-empty list of Tensors")
+    found = {tensor_spec(name, tensor).dtype for tensor in tensors}
+    if len(found) == 1:
+        return tensors
+    dtype = functools.reduce(dtypes.promote_types, found)
+    return [cast(tensor, dtype) for tensor in tensors]
+
+
+def _dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+    shape = tensor_spec(name, input).shape
+    if not shape:
+        raise (IndexError if name == "unbind" else RuntimeError)(f"{name} expects at least a 1-dimensional tensor")
+    dim = wrap_dim(name, dim, len(shape))
+    return dim, shape[dim]
+
+
+def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    dim, size = _dim_and_size("split", tensor, dim)
+    if isinstance(split_size_or_sections, list | tuple):
+        return apply_views(Split(dim, as_ints("split", split_size_or_sections)), tensor)
+    each = as_int("split", split_size_or_sections)
+    if each < 0 or (size and not each):
+        raise RuntimeError(f"split: cannot cut a dimension of size {size} into parts of size {each}")
+    whole, rest = divmod(size, each or 1)
+    return apply_views(Split(dim, (each,) * whole + (rest,) * (rest > 0 or not size)), tensor)
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    dim, size = _dim_and_size("chunk", input, dim)
+    if as_int("chunk", chunks) <= 0:
+        raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
+    return split(input, math.ceil(size / chunks) if size else [0] * chunks, dim)
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    dim, size = _dim_and_size("unbind", input, dim)
+    return apply_views(Unbind(dim), input) if size else ()

@@ -1,0 +1,24 @@
+"""Questions about a tensor, as functions."""
+
+from __future__ import annotations
+
+from typing import TypeGuard
+
+from rushlight.core.checks import tensor_spec
+from rushlight.core.tensor import Tensor
+
+
+def is_tensor(obj: object) -> TypeGuard[Tensor]:
+    return isinstance(obj, Tensor)
+
+
+def is_floating_point(input: Tensor) -> bool:
+    return tensor_spec("is_floating_point", input).dtype.is_floating_point
+
+
+def is_complex(input: Tensor) -> bool:
+    return tensor_spec("is_complex", input).dtype.is_complex
+
+
+def numel(input: Tensor) -> int:
+    return tensor_spec("numel", input).numel

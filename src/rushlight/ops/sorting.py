@@ -1,0 +1,55 @@
+"""Ordering elements along a dimension."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rushlight.core import dtypes
+from rushlight.core.checks import as_int, tensor_spec, wrap_dim
+from rushlight.core.dispatch import apply
+from rushlight.core.op import Op, primitive
+from rushlight.core.spec import Spec
+from rushlight.core.tensor import Tensor
+from rushlight.ops.indexing import gather
+
+
+class Sorted(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+@primitive
+class Argsort(Op):
+    """The places of the first `count` elements in order. It is always stable, and NaN is the largest value."""
+
+    dim: int
+    descending: bool
+    count: int
+
+    def infer(self, x: Spec) -> Spec:
+        return x.with_size(self.dim, self.count).new(dtype=dtypes.int64)
+
+
+def _order(name: str, input: Tensor, dim: int, descending: bool, count: int | None = None) -> Tensor:
+    shape = tensor_spec(name, input).shape
+    dim = wrap_dim(name, dim, len(shape))
+    size = shape[dim] if shape else 1
+    if count is not None and not 0 <= count <= size:
+        raise RuntimeError(f"{name}: selected index k out of range: k is {count}, and dimension {dim} has size {size}")
+    if not shape:
+        return input.new_zeros((), dtype=dtypes.int64)
+    return apply(Argsort(dim, bool(descending), size if count is None else count), input)
+
+
+def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
+    return _order("argsort", input, dim, descending)
+
+
+def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Sorted:
+    indices = _order("sort", input, dim, descending)
+    return Sorted(gather(input, dim, indices), indices)
+
+
+def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Sorted:
+    indices = _order("topk", input, dim, largest, as_int("topk", k))
+    return Sorted(gather(input, dim, indices), indices)

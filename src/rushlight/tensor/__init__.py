@@ -1,0 +1,5 @@
+"""The public `Tensor`: its methods and operators, indexing syntax, printing."""
+
+from rushlight.tensor.public import Tensor
+
+__all__ = ["Tensor"]

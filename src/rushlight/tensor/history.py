@@ -1,0 +1,143 @@
+"""`Tensor`'s side of autograd: its flags, its gradient and its hooks."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from typing import Any, Self
+
+from rushlight.autograd import api
+from rushlight.autograd.engine import retain_gradient
+from rushlight.core import aliasing
+from rushlight.core.hooks import Hooks, RemovableHandle
+from rushlight.core.node import Node
+from rushlight.core.storage import Counter
+from rushlight.core.tensor import Tensor, TensorFields, detached, new_tensor
+
+
+class HistoryMethods(TensorFields):
+    __slots__ = ()
+
+    @property
+    def requires_grad(self) -> bool:
+        return aliasing.requires_grad(self)
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        self.requires_grad_(wanted)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        if not isinstance(requires_grad, bool):
+            raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
+        if requires_grad and not self._spec.dtype.is_floating_point:
+            raise RuntimeError(f"only Tensors of floating point dtype can require gradients, not {self._spec.dtype}")
+        if not requires_grad and not self.is_leaf:
+            raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() instead.")
+        self._requires_grad = requires_grad
+        return self
+
+    @property
+    def grad_fn(self) -> Node | None:
+        return self._node if aliasing.requires_grad(self) else None
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.grad_fn is None
+
+    @property
+    def _version(self) -> int:
+        return self._counter.version
+
+    @property
+    def grad(self) -> Tensor | None:
+        if self._grad is None and self._node is not None and not self.retains_grad:
+            warnings.warn(
+                "The .grad attribute of a Tensor that is not a leaf Tensor is being accessed. Backward fills it only "
+                "after .retain_grad().",
+                stacklevel=2,
+            )
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Tensor | None) -> None:
+        if grad is not None:
+            if not isinstance(grad, Tensor):
+                raise TypeError(f"assigned grad expected to be a Tensor or None but got {type(grad).__name__}")
+            ours, theirs = self._spec, grad._spec
+            if grad is self:
+                raise RuntimeError("can't assign a tensor as its own grad")
+            if (ours.shape, ours.dtype, ours.device) != (theirs.shape, theirs.dtype, theirs.device):
+                raise RuntimeError(
+                    f"attempting to assign a gradient of size {list(theirs.shape)} and {theirs.dtype} to a tensor of "
+                    f"size {list(ours.shape)} and {ours.dtype}"
+                )
+        self._grad = grad
+
+    @grad.deleter
+    def grad(self) -> None:
+        self._grad = None
+
+    @property
+    def data(self) -> Tensor:
+        """The same elements, with no history. Backward does not notice writes through it."""
+        return new_tensor(self._storage, self._spec, self._offset, Counter())
+
+    @data.setter
+    def data(self, data: Tensor) -> None:
+        if not isinstance(data, Tensor):
+            raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
+        if self._requires_grad and not data._spec.dtype.is_floating_point:
+            raise RuntimeError(f"data set to a tensor that requires gradients must be floating point, not {data.dtype}")
+        if self._counter is self._storage and data._storage is not self._storage:
+            version, self._counter = self._counter.version, Counter()  # Or it would keep the old memory alive.
+            self._counter.version = version
+        self._storage, self._spec, self._offset = data._storage, data._spec, data._offset
+
+    def detach(self) -> Tensor:
+        return detached(self)
+
+    def detach_(self) -> Self:
+        if self._base is not None:
+            raise RuntimeError("Can't detach views in-place. Use detach() instead.")
+        self._node, self._output, self._requires_grad = None, 0, False
+        return self
+
+    def backward(
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: bool | None = None,
+        create_graph: bool = False,
+        inputs: api.Tensors | None = None,
+    ) -> None:
+        api.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+    def retain_grad(self) -> None:
+        self._require_history("retain_grad")
+        retain_gradient(self)
+
+    @property
+    def retains_grad(self) -> bool:
+        hooks = self._node.hooks if self._node else None
+        return hooks is not None and self._output in hooks.retaining
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+        """Call `hook(grad)` once the gradient is complete. It may return a replacement."""
+        self._require_history("register_hook")
+        hooks = self._node.ensure_hooks() if self._node else self._leaf_hooks()
+        return RemovableHandle(hooks.on_gradient.setdefault(self._output, {}), hook)
+
+    def register_post_accumulate_grad_hook(self, hook: Callable[[Any], None]) -> RemovableHandle:
+        """Call `hook(leaf)` once `.grad` has been updated."""
+        self._require_history("register_post_accumulate_grad_hook")
+        if self._node is not None:
+            raise RuntimeError("post accumulate grad hooks cannot be registered on non-leaf tensors")
+        return RemovableHandle(self._leaf_hooks().after_accumulation, hook)
+
+    def _leaf_hooks(self) -> Hooks:
+        if self._hooks is None:
+            self._hooks = Hooks()
+        return self._hooks
+
+    def _require_history(self, name: str) -> None:
+        if not self.requires_grad:
+            raise RuntimeError(f"{name}: cannot be used on a tensor that doesn't require gradient")

@@ -1,0 +1,300 @@
+"""The public `Tensor`."""
+
+from __future__ import annotations
+
+import builtins
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any, Self, TypeVar, overload
+
+import numpy as np
+
+from rushlight.backends.interface import Array, Shape
+from rushlight.core import aliasing, devices, dtypes, formats
+from rushlight.core.checks import as_ints, wrap_dim
+from rushlight.core.modes import is_grad_enabled
+from rushlight.core.spec import Size
+from rushlight.core.storage import Storage
+from rushlight.core.tensor import DETACHED_VIEW, new_tensor, read, set_result_class, uninitialized
+from rushlight.ops import copying, exchange, views
+from rushlight.tensor import legacy
+from rushlight.tensor.arithmetic import ArithmeticMethods
+from rushlight.tensor.history import HistoryMethods
+from rushlight.tensor.methods import OperationMethods
+
+Subclass = TypeVar("Subclass", bound="Tensor")
+
+
+def _cast_to(dtype: dtypes.dtype) -> Callable[..., Tensor]:
+    def cast(self: Tensor, memory_format: formats.memory_format = formats.preserve_format) -> Tensor:
+        return copying.cast(self, dtype, memory_format)
+
+    return cast
+
+
+class Tensor(ArithmeticMethods, OperationMethods, HistoryMethods):
+    """An array of numbers that can record how it was made."""
+
+    __slots__ = ()
+    __module__ = "rushlight"
+    __hash__ = object.__hash__
+    __array_priority__ = 1000  # `array * tensor` comes to us, not to NumPy.
+
+    is_sparse = is_quantized = is_nested = False
+    layout = formats.strided
+
+    def __new__(cls, *args: Any, device: Any = None) -> Self:
+        """`Tensor(2, 3)` is `empty(2, 3)`, and `Tensor(data)` is `data` in the default dtype."""
+        made = legacy.construct(dtypes.get_default_dtype(), args, device)
+        return made if cls is Tensor else Tensor._make_subclass(cls, made)  # type: ignore[return-value]
+
+    @staticmethod
+    def _make_subclass(cls: builtins.type[Subclass], data: Tensor, require_grad: builtins.bool = False) -> Subclass:
+        made = new_tensor(data._storage, data._spec, data._offset, data._counter, cls)
+        return made.requires_grad_(require_grad)  # type: ignore[return-value]
+
+    # Shape and layout
+
+    @property
+    def shape(self) -> Size:
+        return self._spec.size
+
+    @property
+    def ndim(self) -> builtins.int:
+        return self._spec.ndim
+
+    @property
+    def dtype(self) -> dtypes.dtype:
+        return self._spec.dtype
+
+    @property
+    def device(self) -> devices.device:
+        return self._spec.device
+
+    @property
+    def is_cpu(self) -> builtins.bool:
+        return self._spec.device.type == "cpu"
+
+    @property
+    def is_cuda(self) -> builtins.bool:
+        return self._spec.device.type == "cuda"
+
+    @property
+    def itemsize(self) -> builtins.int:
+        return self._spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> builtins.int:
+        return self._spec.numel * self._spec.dtype.itemsize
+
+    @property
+    def T(self) -> Tensor:
+        return views.permute(self, dims=range(self.ndim)[::-1])
+
+    @property
+    def mT(self) -> Tensor:
+        if self.ndim < 2:
+            raise RuntimeError(f"mT is only supported on matrices or batches of matrices, not shape {self._spec.shape}")
+        return views.transpose(self, -2, -1)
+
+    @overload
+    def size(self) -> Size: ...
+    @overload
+    def size(self, dim: builtins.int) -> builtins.int: ...
+    def size(self, dim: builtins.int | None = None) -> Size | builtins.int:
+        return self._spec.size if dim is None else self._spec.shape[self._existing_dim("size", dim)]
+
+    @overload
+    def stride(self) -> Shape: ...
+    @overload
+    def stride(self, dim: builtins.int) -> builtins.int: ...
+    def stride(self, dim: builtins.int | None = None) -> Shape | builtins.int:
+        return self._spec.strides if dim is None else self._spec.strides[self._existing_dim("stride", dim)]
+
+    def _existing_dim(self, name: str, dim: builtins.int) -> builtins.int:
+        if not self._spec.ndim:
+            raise IndexError(f"{name}: Dimension specified as {dim} but tensor has no dimensions")
+        return wrap_dim(name, dim, self._spec.ndim)
+
+    def dim(self) -> builtins.int:
+        return self._spec.ndim
+
+    def numel(self) -> builtins.int:
+        return self._spec.numel
+
+    ndimension, nelement = dim, numel
+
+    def element_size(self) -> builtins.int:
+        return self._spec.dtype.itemsize
+
+    def storage_offset(self) -> builtins.int:
+        return self._offset
+
+    def is_contiguous(self, memory_format: formats.memory_format = formats.contiguous_format) -> builtins.bool:
+        return formats.has_format(self._spec, memory_format)
+
+    def is_floating_point(self) -> builtins.bool:
+        return self._spec.dtype.is_floating_point
+
+    def is_complex(self) -> builtins.bool:
+        return self._spec.dtype.is_complex
+
+    def data_ptr(self) -> builtins.int:
+        """The address of the first element. From now on, this memory is never evicted."""
+        return self._storage.address() + self._offset * self._spec.dtype.itemsize if self._spec.numel else 0
+
+    # Changing the shape in place
+
+    def squeeze_(self, dim: Any = None) -> Self:
+        return self._become(views.squeeze(self, dim))
+
+    def unsqueeze_(self, dim: builtins.int) -> Self:
+        return self._become(views.unsqueeze(self, dim))
+
+    def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> Self:
+        return self._become(views.transpose(self, dim0, dim1))
+
+    def t_(self) -> Self:
+        return self._become(views.t(self))
+
+    def _become(self, view: Tensor) -> Self:
+        aliasing.check_writable(self, False)
+        self._spec = view._spec
+        self._counter.version += 1
+        if is_grad_enabled() and view._node is not None:
+            self._node, self._output = view._node, view._output
+        if self._view_version != DETACHED_VIEW:
+            self._view_version += 1
+        return self
+
+    def resize_(self, *size: Any) -> Self:
+        """Take a contiguous shape over the same elements. If they are too few, move to new memory."""
+        spec = self._spec.new(as_ints("resize_", size))
+        if spec.shape == self._spec.shape:
+            return self
+        if self.requires_grad:
+            raise RuntimeError(f"cannot resize variables that require grad, from {self._spec.shape} to {spec.shape}")
+        room = max(self._storage.value.nbytes // spec.dtype.itemsize - self._offset, 0)
+        if spec.numel <= room:
+            self._spec = spec
+        else:
+            larger = uninitialized(spec)
+            larger.view(-1)[:room] = self.as_strided((room,), (1,))
+            self.data = larger
+        self._base = None
+        self._counter.version += 1
+        return self
+
+    # Conversion
+
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """With no argument, a name such as "torch.FloatTensor". Else a cast, to a dtype or to such a type."""
+        return legacy.name_of(self.dtype) if dtype is None else copying.cast(self, legacy.dtype_of(dtype))
+
+    def type_as(self, other: Tensor) -> Tensor:
+        return copying.to(self, other)
+
+    def new(self, *args: Any, device: Any = None) -> Tensor:
+        return legacy.construct(self.dtype, args, device)
+
+    def cpu(self, memory_format: formats.memory_format = formats.preserve_format) -> Tensor:
+        return copying.to(self, "cpu", memory_format=memory_format)
+
+    def cuda(self, device: Any = None, non_blocking: builtins.bool = False) -> Tensor:
+        return copying.to(self, "cuda" if device is None else device, non_blocking=non_blocking)
+
+    # Python's protocols
+
+    def __len__(self) -> builtins.int:
+        if not self._spec.ndim:
+            raise TypeError("len() of a 0-d tensor")
+        return self._spec.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self._spec.ndim:
+            raise TypeError("iteration over a 0-d tensor")
+        return iter(self.unbind(0))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0)
+
+    def __contains__(self, element: Any) -> builtins.bool:
+        return builtins.bool(self.eq(element).any())
+
+    def __bool__(self) -> builtins.bool:
+        if self._spec.numel != 1:
+            raise RuntimeError(f"Boolean value of Tensor with {self._spec.numel} values is ambiguous")
+        return builtins.bool(self.item())
+
+    def __float__(self) -> builtins.float:
+        return builtins.float(self._only_element())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self._only_element())
+
+    def __index__(self) -> builtins.int:
+        if self._spec.dtype.is_floating_point or self._spec.numel != 1:
+            raise TypeError("only integer tensors of a single element can be converted to an index")
+        return builtins.int(self.item())
+
+    def _only_element(self) -> Any:
+        if self._spec.numel != 1:
+            raise ValueError(f"only one element tensors can be converted to Python scalars, not {self._spec.shape}")
+        return self.item()
+
+    def __repr__(self) -> str:
+        from rushlight.tensor.printing import format_tensor
+
+        return format_tensor(self)
+
+    def __format__(self, specification: str) -> str:
+        is_number = not self._spec.ndim and builtins.type(self) is Tensor
+        return format(self.item(), specification) if is_number else object.__format__(self, specification)
+
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> Array:
+        return np.array(exchange.numpy(self), dtype, copy=copy)
+
+    def __array_wrap__(self, array: Array, context: Any = None, return_scalar: builtins.bool = False) -> Tensor:
+        return exchange.from_numpy(array)
+
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Self:
+        """Tensors that share memory do so in the copy too."""
+        if not self.is_leaf:
+            raise RuntimeError("Only Tensors created explicitly by the user (graph leaves) support deepcopy")
+        storage: Storage | None = memo.get(self._storage)
+        if storage is None:
+            everything = self._spec.new([self._storage.value.nbytes // self.itemsize])
+            storage = memo[self._storage] = new_tensor(self._storage, everything).clone()._storage
+        made = memo[id(self)] = new_tensor(storage, self._spec, self._offset, cls=builtins.type(self))
+        made._requires_grad = self._requires_grad
+        if builtins.type(self) is Tensor:  # PyTorch leaves a parameter's gradient behind.
+            made._grad = copy.deepcopy(self._grad, memo)
+        made.__dict__.update(copy.deepcopy(self.__dict__, memo))
+        return made  # type: ignore[return-value]
+
+    def __copy__(self) -> Self:
+        made = Tensor._make_subclass(builtins.type(self), self, self.requires_grad)
+        made.__dict__.update(self.__dict__)
+        return made
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return _unpickle, (builtins.type(self), read(self).copy(), self.requires_grad), self.__dict__ or None
+
+    # These come last, since from here on they hide Python's types of the same names.
+    bool = _cast_to(dtypes.bool)
+    byte = _cast_to(dtypes.uint8)
+    char = _cast_to(dtypes.int8)
+    short = _cast_to(dtypes.int16)
+    int = _cast_to(dtypes.int32)
+    long = _cast_to(dtypes.int64)
+    half = _cast_to(dtypes.float16)
+    float = _cast_to(dtypes.float32)
+    double = _cast_to(dtypes.float64)
+
+
+def _unpickle(cls: type[Tensor], array: Array, requires_grad: bool) -> Tensor:
+    """Stored pickles name this function, so it must keep its place and its parameters."""
+    return Tensor._make_subclass(cls, exchange.tensor(array), requires_grad)
+
+
+set_result_class(Tensor)

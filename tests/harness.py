@@ -1,0 +1,161 @@
+"""Runs a sample of the table on either framework, and puts Rushlight under strain."""
+
+import contextlib
+import dataclasses
+import functools
+
+import numpy as np
+from op_table.rows import Data, Named
+
+import rushlight
+from rushlight.backends.cpu.backend import cpu
+from rushlight.core.plan import forget_plans
+from rushlight.memory.eviction import evict
+from rushlight.memory.keeper import keeper
+
+TOLERANCES = {"float16": 4e-3, "float32": 2e-5, "float64": 1e-9}
+
+
+@dataclasses.dataclass
+class Outcome:
+    arrays: list  # Results, then first gradients, then second ones. None where there is no gradient.
+    strides: list
+    requires_grad: list
+
+
+def flatten(result):
+    return [leaf for item in result for leaf in flatten(item)] if isinstance(result, list | tuple) else [result]
+
+
+def to_array(value):
+    """A copy that does not expose the tensor's memory."""
+    if isinstance(value, rushlight.Tensor):
+        return value.detach().clone().numpy()
+    return value.detach().numpy().copy() if hasattr(value, "detach") else None if value is None else np.asarray(value)
+
+
+def build_tensor(torch, data, rng, dtype, variant, leaves):
+    shape = data.shape
+    if variant == "empty" and data.free and shape:
+        shape = (0, *shape[1:])
+    array = np.array(data.draw(rng, shape), data.dtype or dtype)
+    if variant == "nonfinite" and data.free and array.dtype.kind == "f" and array.size:
+        array.flat[rng.integers(array.size, size=3)] = np.inf, -np.inf, np.nan
+    if variant == "strided":  # Dimensions in reverse order, with gaps and an offset.
+        array = np.stack([np.full_like(array.T, 77), array.T], -1)
+    tensor = torch.tensor(array.copy(order="C"))
+    if data.grad and leaves is not None:
+        leaves.append(tensor.requires_grad_())
+        tensor = tensor.clone()  # Not a leaf, so that the operation may write to it.
+    return tensor[..., 1].permute(tuple(reversed(range(len(shape))))) if variant == "strided" else tensor
+
+
+def build_arguments(torch, sample, dtype="float32", variant=None, leaves=None):
+    rng = np.random.default_rng(0)
+
+    def build(item):
+        if isinstance(item, Data):
+            return build_tensor(torch, item, rng, dtype, variant, leaves)
+        if isinstance(item, Named):
+            return functools.reduce(getattr, item.name.split("."), torch)
+        return type(item)(map(build, item)) if type(item) in (list, tuple) else item
+
+    return build(sample.args), {key: build(value) for key, value in sample.kwargs.items()}
+
+
+def weighted_gradients(torch, outputs, leaves, rng, create_graph):
+    """Gradients of a random weighting of `outputs`. The weights become leaves too, for the next order."""
+    outputs = [out for out in outputs if getattr(out, "requires_grad", False)]
+    if not outputs:
+        return [None] * len(leaves)
+    weights = [torch.tensor(rng.standard_normal(tuple(out.shape))).to(out.dtype) for out in outputs]
+    inputs = list(leaves)
+    if create_graph:
+        leaves += [weight.requires_grad_() for weight in weights]
+    return list(torch.autograd.grad(outputs, inputs, weights, allow_unused=True, create_graph=create_graph))
+
+
+def run(torch, row, sample, dtype="float32", variant=None, order=1):
+    torch.manual_seed(0)
+    leaves = [] if order else None
+    args, kwargs = build_arguments(torch, sample, dtype, variant, leaves)
+    results = flatten(row.bind(torch)(*args, **kwargs))
+    del args, kwargs
+    tensors = [result for result in results if isinstance(result, torch.Tensor)]
+    found = list(results)
+    if leaves:
+        first = weighted_gradients(torch, results, leaves, np.random.default_rng(1), create_graph=order > 1)
+        found += first
+        if order > 1:
+            # Sine makes every first gradient count, even one that a framework knows to be constant.
+            joined = sum(grad.double().sin().sum() for grad in first if grad is not None)
+            found += weighted_gradients(torch, [joined], leaves, np.random.default_rng(2), create_graph=False)
+    strides = [[step for n, step in zip(t.shape, t.stride(), strict=True) if n > 1] for t in tensors if t.numel()]
+    return Outcome([to_array(item) for item in found], strides, [t.requires_grad for t in tensors])
+
+
+def assert_close(ours, theirs, tolerance=1):
+    assert len(ours) == len(theirs)
+    for place, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        if a is None or b is None:  # No gradient at all is a gradient of zeros.
+            assert not np.any(b if a is None else a), f"array {place} is missing on one side"
+            continue
+        assert (a.shape, a.dtype) == (b.shape, b.dtype), f"array {place}"
+        if a.dtype.kind != "f":
+            np.testing.assert_array_equal(a, b, err_msg=f"array {place}")
+            continue
+        coarsest = max(TOLERANCES.get(each.dtype.name, 0) for each in theirs if each is not None)
+        scale = max(float(np.abs(b[np.isfinite(b)]).max(initial=0)), 1)
+        limit = coarsest * tolerance
+        np.testing.assert_allclose(a, b, rtol=limit, atol=limit * scale / 4, err_msg=f"array {place}")
+
+
+def assert_same_bits(ours, theirs):
+    assert len(ours) == len(theirs)
+    for place, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        assert (a is None) == (b is None), f"array {place}"
+        assert a is None or a.dtype == object or a.tobytes() == b.tobytes(), f"array {place} differs:\n{a}\n{b}"
+
+
+@contextlib.contextmanager
+def instruction_set(name):
+    before = cpu.instruction_set
+    try:
+        cpu.use(name)
+        forget_plans()
+        yield
+    finally:
+        cpu.use(before)
+        forget_plans()
+
+
+@contextlib.contextmanager
+def threads(count):
+    before = rushlight.get_num_threads()
+    try:
+        rushlight.set_num_threads(count)
+        yield
+    finally:
+        rushlight.set_num_threads(before)
+
+
+@contextlib.contextmanager
+def forced_eviction(chance=1.0, seed=0, budget="16GiB"):
+    """Before an allocation, evict each value that can be with this chance. New buffers start as garbage."""
+    allocator, rng = keeper.allocators["cpu"], np.random.default_rng(seed)
+    allocate = allocator.allocate
+
+    def evict_then_allocate(nbytes):
+        for value in list(keeper.history.evictable):
+            if value not in keeper._replayer.wanted and rng.random() < chance:
+                evict(keeper.history, value)
+        buffer = allocate(nbytes)
+        buffer[:] = 0xFF
+        return buffer
+
+    with rushlight.memory.budget(budget):
+        allocator.allocate = evict_then_allocate
+        try:
+            yield
+        finally:
+            del allocator.allocate
