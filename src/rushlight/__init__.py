@@ -2,7 +2,8 @@
 
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from rushlight import autograd as autograd, memory as memory, utils as utils
+from rushlight import autograd as autograd, memory as memory, nn as nn, optim as optim, utils as utils
+from rushlight.compat import install as install
 from rushlight.core.devices import device as device
 from rushlight.core.dtypes import (
     bool as bool,
@@ -38,6 +39,15 @@ from rushlight.core.modes import (
     is_inference_mode_enabled as is_inference_mode_enabled,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
+)
+from rushlight.core.random import (
+    Generator as Generator,
+    default_generator as default_generator,
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    manual_seed as manual_seed,
+    seed as seed,
+    set_rng_state as set_rng_state,
 )
 from rushlight.core.spec import Size as Size, broadcast_shapes as broadcast_shapes
 from rushlight.core.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
@@ -132,12 +142,25 @@ from rushlight.ops.indexing import (
     scatter_add as scatter_add,
 )
 from rushlight.ops.joining import cat as cat, chunk as chunk, split as split, stack as stack, unbind as unbind
+from rushlight.ops.loss import pairwise_distance as pairwise_distance
 from rushlight.ops.promotion import result_type as result_type
 from rushlight.ops.queries import (
     is_complex as is_complex,
     is_floating_point as is_floating_point,
     is_tensor as is_tensor,
     numel as numel,
+)
+from rushlight.ops.random import (
+    bernoulli as bernoulli,
+    multinomial as multinomial,
+    normal as normal,
+    rand as rand,
+    rand_like as rand_like,
+    randint as randint,
+    randint_like as randint_like,
+    randn as randn,
+    randn_like as randn_like,
+    randperm as randperm,
 )
 from rushlight.ops.rearranging import flip as flip, roll as roll, tile as tile, tril as tril, triu as triu
 from rushlight.ops.reduction import (
@@ -161,6 +184,7 @@ from rushlight.ops.selection import (
     minimum as minimum,
     where as where,
 )
+from rushlight.ops.softmax import log_softmax as log_softmax, softmax as softmax
 from rushlight.ops.sorting import argsort as argsort, sort as sort, topk as topk
 from rushlight.ops.views import (
     as_strided as as_strided,
@@ -192,6 +216,9 @@ from rushlight.tensor.legacy import (
     LongTensor as LongTensor,
     ShortTensor as ShortTensor,
 )
+from rushlight.tensor.printing import set_printoptions as set_printoptions
+
+__version__ = "0.1.0"
 
 half, float, double = float16, float32, float64
 short, int, long = int16, int32, int64

@@ -5,8 +5,7 @@ from __future__ import annotations
 from typing import Self
 
 from rushlight.core import devices, dtypes
-from rushlight.nn import functional as F
-from rushlight.nn import init
+from rushlight.nn import functional as F, init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.ops.creation import empty

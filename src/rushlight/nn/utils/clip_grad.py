@@ -29,8 +29,8 @@ def clip_grad_norm_(
         total = stack([grad.norm(order) for grad in grads]).norm(order)
         if error_if_nonfinite and not math.isfinite(total.item()):
             raise RuntimeError(
-                f"clip_grad_norm_: the gradients' norm of order {order} is {total.item()}, which is non-finite, so they "
-                "cannot be clipped. To scale them by it anyway, set error_if_nonfinite=False"
+                f"clip_grad_norm_: the gradients' norm of order {order} is {total.item()}, which is non-finite, so "
+                "they cannot be clipped. To scale them by it anyway, set error_if_nonfinite=False"
             )
         scale = (float(max_norm) / (total + 1e-6)).clamp(max=1.0)
         if scale.item() != 1:  # Most steps clip nothing, and are spared a pass over every gradient.

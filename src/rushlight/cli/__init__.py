@@ -1,0 +1,79 @@
+"""The `rushlight` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from rushlight.cli.errors import UsageError
+from rushlight.cli.run import run
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"expected a positive whole number, not {text!r}")
+    return int(text)
+
+
+def _parser() -> _Parser:
+    parser = _Parser(prog="rushlight", description="Train PyTorch programs in the memory that you have.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    runner = commands.add_parser(
+        "run",
+        help="run a PyTorch script under a memory budget",
+        usage="%(prog)s [OPTIONS] SCRIPT [ARGS]\n       %(prog)s [OPTIONS] -m MODULE [ARGS]",
+        description="Run a script or a module as `python` would. Inside it, `import torch` gives Rushlight.",
+        allow_abbrev=False,
+    )
+    runner.add_argument(
+        "--budget",
+        action="append",
+        default=[],
+        metavar="SIZE|auto|off",
+        help="the most memory to use, such as 2GiB, 500MB or 50%%; cpu=4GiB names a device (default: auto, which is "
+        "what the machine or its cgroup has free)",
+    )
+
+    demo = commands.add_parser(
+        "demo",
+        help="train a small GPT, then again in a quarter of the memory",
+        description="Train a character-level GPT, and show that a quarter of the memory gives the same losses.",
+    )
+    demo.add_argument("file", nargs="?", metavar="TEXT_FILE", help="up to 16 MiB of text (default: Python's help)")
+    demo.add_argument("--steps", type=_count, help="train for this many steps (default: for about 45 seconds)")
+    return parser
+
+
+def _split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Cut `run`'s arguments at the script or `-m`. What follows is the program's, however much it looks like ours."""
+    if arguments[:1] != ["run"]:
+        return arguments, []
+    end = 1
+    while end < len(arguments) and (word := arguments[end]).startswith("-") and word != "-" and word[:2] != "-m":
+        if word == "--":
+            return arguments[:end], arguments[end + 1 :]
+        end += 1 if "=" in word else 2  # Every option takes a value, but for --help, which ends the command.
+    return arguments[:end], arguments[end:]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    own, program = _split_off_program(list(sys.argv[1:] if arguments is None else arguments))
+    try:
+        options = _parser().parse_args(own)
+        if options.command == "run":
+            run(program, options.budget)
+        else:
+            from rushlight.cli.demo import demo  # It imports libraries that `run` should not wait for.
+
+            demo(options.file, options.steps)
+    except UsageError as error:
+        print(f"rushlight: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,3 @@
+"""Standing in for PyTorch."""
+
+from rushlight.compat.alias import install as install

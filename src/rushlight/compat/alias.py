@@ -1,0 +1,88 @@
+"""Makes `torch` and its submodules other names for Rushlight's own modules."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+from rushlight.compat.version import API_VERSION, TorchVersion
+
+_OURS, _ALIAS = "rushlight", "torch"
+
+
+def install() -> None:
+    """From here on, `import torch` gives Rushlight. Calling this again does nothing."""
+    package = importlib.import_module(_OURS)
+    present = sys.modules.get(_ALIAS)
+    if present is package:
+        return
+    if present is not None:
+        raise RuntimeError(
+            "rushlight.install: PyTorch is already imported, and what has imported it would go on using it. "
+            "Call install() before the first `import torch`; in a notebook, restart the kernel first"
+        )
+    if not isinstance(package.__version__, TorchVersion):
+        vars(package)["__version__"] = TorchVersion(f"{API_VERSION}+{_OURS}.{package.__version__}")
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == _OURS:
+            _explain_missing_attributes(module)
+    sys.meta_path.insert(0, _AliasImporter())
+    sys.modules[_ALIAS] = package
+
+
+def install_in_children() -> None:
+    """Give Python processes that this one starts the same `torch`.
+
+    They find a module of that name ahead of any installed PyTorch, so one that never imports it pays nothing.
+    """
+    directory = os.path.join(os.path.dirname(__file__), "for_children")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, (directory, os.environ.get("PYTHONPATH"))))
+    sys.path.insert(1, directory)  # `multiprocessing` replaces a child's path with this one.
+
+
+class _AliasImporter:
+    """Finds and loads `torch.*`. Left to Python, each such name would get a second copy of our module."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] != _ALIAS:
+            return None
+        if _has_module(_own_name(name)):
+            return ModuleSpec(name, self)  # type: ignore[arg-type]  # importlib.abc.Loader is slow to import.
+        if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
+            return None  # A program that only asks whether the module exists expects no error.
+        raise ModuleNotFoundError(f"No module named '{name}': Rushlight lacks it", name=name)
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Let Python make a placeholder. It would write the alias into the `__spec__` of a module returned here."""
+
+    def exec_module(self, placeholder: ModuleType) -> None:
+        module = sys.modules[placeholder.__name__] = importlib.import_module(_own_name(placeholder.__name__))
+        _explain_missing_attributes(module)
+
+
+def _own_name(alias: str) -> str:
+    return _OURS + alias.removeprefix(_ALIAS)
+
+
+def _has_module(name: str) -> bool:
+    parent, _, child = name.rpartition(".")
+    # `tensor` is a package and a function. An import would put the first in place of the second.
+    if parent and callable(vars(importlib.import_module(parent)).get(child)):
+        return False
+    return importlib.util.find_spec(name) is not None
+
+
+def _explain_missing_attributes(module: ModuleType) -> None:
+    name = module.__name__
+
+    def __getattr__(attribute: str) -> Any:
+        missing = f"{_ALIAS}{name.removeprefix(_OURS)}.{attribute}"
+        raise AttributeError(f"module '{name}' has no attribute '{attribute}': Rushlight lacks {missing}")
+
+    vars(module).setdefault("__getattr__", __getattr__)

@@ -1,0 +1,73 @@
+"""`rushlight.install()`. It changes the interpreter for good, so each test starts its own."""
+
+import operator
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from torch.torch_version import TorchVersion as Reference
+
+from rushlight.compat.version import TorchVersion
+
+
+def output_of(code):
+    command = [sys.executable, "-c", "import rushlight\n" + textwrap.dedent(code)]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def test_torch_names_give_the_same_objects():
+    code = """
+        import importlib.util, sys
+        rushlight.install()
+        rushlight.install()
+        import torch.nn.functional as F
+        import torch
+        from torch.optim.optimizer import Optimizer
+        from torch.utils.checkpoint import checkpoint
+        assert torch is rushlight and F is rushlight.nn.functional and Optimizer is rushlight.optim.Optimizer
+        assert checkpoint is sys.modules["rushlight.utils.checkpoint"].checkpoint
+        assert F.__spec__.name == F.__name__ == "rushlight.nn.functional"
+        assert importlib.util.find_spec("torch.nn.init") and not importlib.util.find_spec("torch.nothing")
+        aliases = [name for name in sys.modules if name.split(".")[0] == "torch"]
+        assert all(sys.modules[name] is sys.modules["rushlight" + name[5:]] for name in aliases)
+        print(torch.__version__)
+    """
+    assert output_of(code).startswith("2.13.0+rushlight.")
+
+
+def test_what_is_missing_is_named():
+    code = """
+        rushlight.install()
+        import torch
+        for line in "import torch.nn.nothing", "import torch.tensor", "torch.nothing", "torch.nn.functional.nothing":
+            try:
+                exec(line)
+            except (ModuleNotFoundError, AttributeError) as error:
+                print(type(error).__name__, error)
+        assert not hasattr(torch, "nothing") and torch.tensor(1).item() == 1
+    """
+    assert output_of(code).splitlines() == [
+        "ModuleNotFoundError No module named 'torch.nn.nothing': Rushlight lacks it",
+        "ModuleNotFoundError No module named 'torch.tensor': Rushlight lacks it",
+        "AttributeError module 'rushlight' has no attribute 'nothing': Rushlight lacks torch.nothing",
+        "AttributeError module 'rushlight.nn.functional' has no attribute 'nothing': "
+        "Rushlight lacks torch.nn.functional.nothing",
+    ]
+
+
+def test_it_is_too_late_once_pytorch_is_imported():
+    import rushlight
+
+    with pytest.raises(RuntimeError, match="PyTorch is already imported"):
+        rushlight.install()
+
+
+@pytest.mark.parametrize("other", ["2.2", "2.13", "2.13.0", "2.13.0a0", "2.13.1", "10.0", "1.9.0+cu111", (2, 4), (3,)])
+@pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.gt, operator.ge, operator.eq])
+def test_the_version_compares_as_a_version(compare, other):
+    text = "2.13.0+rushlight.0.1.0"
+    assert compare(TorchVersion(text), other) == compare(Reference(text), other)
+    assert compare(other, TorchVersion(text)) == compare(other, Reference(text))
