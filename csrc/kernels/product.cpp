@@ -98,7 +98,8 @@ int useful_threads(int64_t results, int64_t depth) {
 // Each result is the dot product of a contiguous row of a with a column of b.
 template <class T>
 void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend) {
-  constexpr int64_t kRun = 2048, kRows = 4;
+  // The compiler need not round the rows of a group alike, so no cut between tasks may shift the groups.
+  constexpr int64_t kRun = 2048, kRows = kTileRows;
   T column[kRun];
   for (int64_t first = 0; first < a.cols; first += kRun, addend = c) {
     const int64_t depth = std::min(kRun, a.cols - first), whole = depth / kLanes<T> * kLanes<T>;

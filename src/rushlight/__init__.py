@@ -95,6 +95,12 @@ from rushlight.ops.comparison import (
     lt as lt,
     ne as ne,
 )
+from rushlight.ops.convolution import (
+    conv1d as conv1d,
+    conv2d as conv2d,
+    conv_transpose1d as conv_transpose1d,
+    conv_transpose2d as conv_transpose2d,
+)
 from rushlight.ops.copying import clone as clone
 from rushlight.ops.creation import (
     arange as arange,
@@ -143,6 +149,23 @@ from rushlight.ops.indexing import (
 )
 from rushlight.ops.joining import cat as cat, chunk as chunk, split as split, stack as stack, unbind as unbind
 from rushlight.ops.loss import pairwise_distance as pairwise_distance
+from rushlight.ops.pooling import (
+    adaptive_avg_pool1d as adaptive_avg_pool1d,
+    avg_pool1d as avg_pool1d,
+    max_pool1d as max_pool1d,
+    max_pool2d as max_pool2d,
+)
+from rushlight.ops.product import (
+    addmm as addmm,
+    addmv as addmv,
+    baddbmm as baddbmm,
+    bmm as bmm,
+    dot as dot,
+    matmul as matmul,
+    mm as mm,
+    mv as mv,
+    outer as outer,
+)
 from rushlight.ops.promotion import result_type as result_type
 from rushlight.ops.queries import (
     is_complex as is_complex,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from rushlight.ops import copying, creation, exchange, indexing, joining, rearranging, sorting, views
+from rushlight.ops import copying, creation, exchange, indexing, joining, product, random, rearranging, sorting, views
+from rushlight.ops.softmax import log_softmax, softmax
 from rushlight.tensor import subscripts
 
 
@@ -74,6 +75,27 @@ class OperationMethods:
     scatter_ = indexing.scatter_
     scatter_add = indexing.scatter_add
     scatter_add_ = indexing.scatter_add_
+
+    bernoulli = random.bernoulli
+    bernoulli_ = random.bernoulli_
+    exponential_ = random.exponential_
+    multinomial = random.multinomial
+    normal_ = random.normal_
+    random_ = random.random_
+    uniform_ = random.uniform_
+
+    log_softmax = log_softmax
+    softmax = softmax
+
+    addmm = product.addmm
+    addmv = product.addmv
+    baddbmm = product.baddbmm
+    bmm = product.bmm
+    dot = product.dot
+    matmul = product.matmul
+    mm = product.mm
+    mv = product.mv
+    outer = product.outer
 
     argsort = sorting.argsort
     sort = sorting.sort

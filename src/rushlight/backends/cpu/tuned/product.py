@@ -1,0 +1,27 @@
+"""Plans csrc/kernels/product.cpp."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from rushlight.backends.cpu.registry import FLOATS, MAX_DIMS, Library, tuned
+from rushlight.backends.interface import Launch, Layout
+
+
+@tuned()
+def product(
+    library: Library,
+    left: Layout,
+    right: Layout,
+    addend: Layout | None,
+    *,
+    transpose_left: bool,
+    transpose_right: bool,
+    alpha: float,
+    beta: float,
+    out: Layout,
+) -> Launch | None:
+    if out.dtype not in FLOATS or out.ndim == MAX_DIMS:  # A vector's missing dimension needs a place.
+        return None
+    scratch = library.product_scratch(out.numel, left.shape[-2 if transpose_left else -1], out.dtype.itemsize == 8)
+    return Launch(partial(library.product, transpose_left, transpose_right, alpha, beta), scratch)

@@ -1,0 +1,242 @@
+"""`Tensor`'s pointwise and reducing methods, and its operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight.core.tensor import Tensor
+from rushlight.ops import activation, arithmetic, comparison, elementary, extrema, product, reduction, selection
+from rushlight.ops.destination import in_place
+from rushlight.ops.promotion import Operand
+
+_OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_)
+
+
+def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand], Tensor]:
+    """Let Python try the other operand's method when that is of a foreign type."""
+
+    def operator(self: Tensor, other: Operand) -> Any:
+        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return operator
+
+
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand], Tensor]:
+    def operator(self: Tensor, other: Operand) -> Any:
+        return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+
+    return operator
+
+
+def _divide_into(self: Tensor, dividend: Operand) -> Tensor:
+    return arithmetic.mul(elementary.reciprocal(self), dividend)  # PyTorch's two steps, and so its rounding.
+
+
+class ArithmeticMethods:
+    __slots__ = ()
+
+    add = arithmetic.add
+    add_ = in_place(arithmetic.add)
+    sub = subtract = arithmetic.sub
+    sub_ = subtract_ = in_place(arithmetic.sub)
+    mul = multiply = arithmetic.mul
+    mul_ = multiply_ = in_place(arithmetic.mul)
+    div = divide = arithmetic.div
+    div_ = divide_ = in_place(arithmetic.div)
+    true_divide = arithmetic.true_divide
+    true_divide_ = in_place(arithmetic.true_divide)
+    floor_divide = arithmetic.floor_divide
+    floor_divide_ = in_place(arithmetic.floor_divide)
+    remainder = arithmetic.remainder
+    remainder_ = in_place(arithmetic.remainder)
+    fmod = arithmetic.fmod
+    fmod_ = in_place(arithmetic.fmod)
+    pow = arithmetic.pow
+    pow_ = in_place(arithmetic.pow)
+    square = arithmetic.square
+    square_ = in_place(arithmetic.square)
+    neg = negative = arithmetic.neg
+    neg_ = negative_ = in_place(arithmetic.neg)
+    lerp = arithmetic.lerp
+    lerp_ = in_place(arithmetic.lerp)
+    addcmul = arithmetic.addcmul
+    addcmul_ = in_place(arithmetic.addcmul)
+    addcdiv = arithmetic.addcdiv
+    addcdiv_ = in_place(arithmetic.addcdiv)
+
+    abs = absolute = elementary.abs
+    abs_ = absolute_ = in_place(elementary.abs)
+    sign = elementary.sign
+    sign_ = in_place(elementary.sign)
+    reciprocal = elementary.reciprocal
+    reciprocal_ = in_place(elementary.reciprocal)
+    sqrt = elementary.sqrt
+    sqrt_ = in_place(elementary.sqrt)
+    rsqrt = elementary.rsqrt
+    rsqrt_ = in_place(elementary.rsqrt)
+    exp = elementary.exp
+    exp_ = in_place(elementary.exp)
+    expm1 = elementary.expm1
+    expm1_ = in_place(elementary.expm1)
+    log = elementary.log
+    log_ = in_place(elementary.log)
+    log1p = elementary.log1p
+    log1p_ = in_place(elementary.log1p)
+    log2 = elementary.log2
+    log2_ = in_place(elementary.log2)
+    log10 = elementary.log10
+    log10_ = in_place(elementary.log10)
+    sin = elementary.sin
+    sin_ = in_place(elementary.sin)
+    cos = elementary.cos
+    cos_ = in_place(elementary.cos)
+    tan = elementary.tan
+    tan_ = in_place(elementary.tan)
+    erf = elementary.erf
+    erf_ = in_place(elementary.erf)
+    floor = elementary.floor
+    floor_ = in_place(elementary.floor)
+    ceil = elementary.ceil
+    ceil_ = in_place(elementary.ceil)
+    round = elementary.round
+    round_ = in_place(elementary.round)
+    trunc = elementary.trunc
+    trunc_ = in_place(elementary.trunc)
+
+    tanh = activation.tanh
+    tanh_ = in_place(activation.tanh)
+    sigmoid = activation.sigmoid
+    sigmoid_ = in_place(activation.sigmoid)
+    relu = activation.relu
+    relu_ = activation.relu_
+
+    masked_fill = selection.masked_fill
+    masked_fill_ = in_place(selection.masked_fill)
+    clamp = clip = selection.clamp
+    clamp_ = clip_ = in_place(selection.clamp)
+    clamp_min = selection.clamp_min
+    clamp_min_ = in_place(selection.clamp_min)
+    clamp_max = selection.clamp_max
+    clamp_max_ = in_place(selection.clamp_max)
+    maximum = selection.maximum
+    minimum = selection.minimum
+
+    def where(self: Any, condition: Tensor, other: Operand) -> Tensor:
+        return selection.where(condition, self, other)
+
+    eq = comparison.eq
+    eq_ = in_place(comparison.eq)
+    ne = not_equal = comparison.ne
+    ne_ = not_equal_ = in_place(comparison.ne)
+    lt = less = comparison.lt
+    lt_ = less_ = in_place(comparison.lt)
+    le = less_equal = comparison.le
+    le_ = less_equal_ = in_place(comparison.le)
+    gt = greater = comparison.gt
+    gt_ = greater_ = in_place(comparison.gt)
+    ge = greater_equal = comparison.ge
+    ge_ = greater_equal_ = in_place(comparison.ge)
+    logical_and = comparison.logical_and
+    logical_and_ = in_place(comparison.logical_and)
+    logical_or = comparison.logical_or
+    logical_or_ = in_place(comparison.logical_or)
+    logical_xor = comparison.logical_xor
+    logical_xor_ = in_place(comparison.logical_xor)
+    logical_not = comparison.logical_not
+    logical_not_ = in_place(comparison.logical_not)
+    bitwise_and = comparison.bitwise_and
+    bitwise_and_ = in_place(comparison.bitwise_and)
+    bitwise_or = comparison.bitwise_or
+    bitwise_or_ = in_place(comparison.bitwise_or)
+    bitwise_xor = comparison.bitwise_xor
+    bitwise_xor_ = in_place(comparison.bitwise_xor)
+    bitwise_not = comparison.bitwise_not
+    bitwise_not_ = in_place(comparison.bitwise_not)
+    bitwise_left_shift = comparison.bitwise_left_shift
+    bitwise_left_shift_ = in_place(comparison.bitwise_left_shift)
+    bitwise_right_shift = comparison.bitwise_right_shift
+    bitwise_right_shift_ = in_place(comparison.bitwise_right_shift)
+    isnan = comparison.isnan
+    isinf = comparison.isinf
+    isfinite = comparison.isfinite
+    isclose = comparison.isclose
+    allclose = comparison.allclose
+    equal = comparison.equal
+
+    sum = reduction.sum
+    mean = reduction.mean
+    prod = reduction.prod
+    cumsum = reduction.cumsum
+    var = reduction.var
+    std = reduction.std
+    norm = reduction.norm
+    logsumexp = reduction.logsumexp
+    any = reduction.any
+    all = reduction.all
+
+    amax = extrema.amax
+    amin = extrema.amin
+    argmax = extrema.argmax
+    argmin = extrema.argmin
+    max = extrema.max
+    min = extrema.min
+
+    __add__ = _operator(add)
+    __radd__ = _operator(add)
+    __iadd__ = _operator(add_)
+    __sub__ = _operator(sub)
+    __rsub__ = _reflected(sub)
+    __isub__ = _operator(sub_)
+    __mul__ = _operator(mul)
+    __rmul__ = _operator(mul)
+    __matmul__ = _operator(product.matmul)
+    __rmatmul__ = _reflected(product.matmul)
+    __imul__ = _operator(mul_)
+    __truediv__ = _operator(div)
+    __rtruediv__ = _operator(_divide_into)
+    __itruediv__ = _operator(div_)
+    __floordiv__ = _operator(floor_divide)
+    __rfloordiv__ = _reflected(floor_divide)
+    __ifloordiv__ = _operator(floor_divide_)
+    __mod__ = _operator(remainder)
+    __rmod__ = _reflected(remainder)
+    __imod__ = _operator(remainder_)
+    __pow__ = _operator(pow)
+    __rpow__ = _reflected(pow)
+    __ipow__ = _operator(pow_)
+    __and__ = _operator(bitwise_and)
+    __rand__ = _reflected(bitwise_and)
+    __iand__ = _operator(bitwise_and_)
+    __or__ = _operator(bitwise_or)
+    __ror__ = _reflected(bitwise_or)
+    __ior__ = _operator(bitwise_or_)
+    __xor__ = _operator(bitwise_xor)
+    __rxor__ = _reflected(bitwise_xor)
+    __ixor__ = _operator(bitwise_xor_)
+    __lshift__ = _operator(bitwise_left_shift)
+    __rlshift__ = _reflected(bitwise_left_shift)
+    __ilshift__ = _operator(bitwise_left_shift_)
+    __rshift__ = _operator(bitwise_right_shift)
+    __rrshift__ = _reflected(bitwise_right_shift)
+    __irshift__ = _operator(bitwise_right_shift_)
+
+    __eq__ = _operator(eq)  # type: ignore[assignment]
+    __ne__ = _operator(ne)  # type: ignore[assignment]
+    __lt__ = _operator(lt)
+    __le__ = _operator(le)
+    __gt__ = _operator(gt)
+    __ge__ = _operator(ge)
+
+    __neg__ = neg
+    __abs__ = abs
+
+    def __pos__(self: Any) -> Tensor:
+        return arithmetic.positive(self)
+
+    def __invert__(self: Any) -> Tensor:
+        if self.dtype.is_floating_point:
+            raise TypeError(f"~ is only implemented on integer and Boolean tensors, not on {self.dtype}")
+        return comparison.bitwise_not(self)
