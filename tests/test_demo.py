@@ -22,9 +22,9 @@ def python(*arguments, **environment):
 
 def assert_a_quarter_gave_the_same_losses(result):
     assert (result.returncode, result.stderr) == (0, "")
-    losses = re.findall(r"Loss \d +(\S+) +(\S+)", result.stdout)
+    losses = re.findall(r"Loss \d\W+(\S+)\W+(\S+)", result.stdout)
     assert len(losses) == 3 and all(free == capped for free, capped in losses)
-    free, capped = map(float, re.search(r"Peak memory +(\S+) MiB +(\S+) MiB", result.stdout).groups())
+    free, capped = map(float, re.search(r"Peak memory\W+(\S+) MiB\W+(\S+) MiB", result.stdout).groups())
     assert capped <= free / 4 + 0.1
     assert "\x1b" not in result.stdout
 
@@ -39,7 +39,7 @@ def test_the_loss_falls_on_pythons_own_text():
 def test_a_huge_alphabet_with_markup_and_control_codes(tmp_path):
     path = tmp_path / "[bold]:smile:\x1b[2J.txt"
     path.write_text("".join(f"[/x]\x1b{chr(code)}" for code in range(0x4E00, 0x6E00)), "utf-8-sig")
-    result = python("-m", "rushlight", "demo", path, "--steps", 5, PYTHONIOENCODING="ascii")
+    result = python("-m", "rushlight", "demo", path, "--steps", 5, PYTHONIOENCODING="ascii", OMP_NUM_THREADS="64")
     assert_a_quarter_gave_the_same_losses(result)
     assert result.stdout.startswith("[bold]:smile:?[2J.txt, read as utf-8: 49,152 characters")
 

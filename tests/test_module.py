@@ -96,10 +96,11 @@ def test_paths_reach_members(torch):
 def test_a_state_dict_loads_into_another_model(torch, assign):
     source, target = build(torch), build(torch)
     state, before = source.state_dict(), target.first.bias
+    metadata = copy.deepcopy(state._metadata)
     result = target.load_state_dict(state, assign=assign)
     state["first.bias"].zero_()
     kept = target.state_dict(keep_vars=True, prefix="x.")
-    return state, source.first.bias, kept, target.first.bias is before, repr(result), dict(state._metadata)
+    return state, source.first.bias, kept, target.first.bias is before, repr(result), metadata
 
 
 @same_on_both

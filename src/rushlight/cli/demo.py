@@ -7,6 +7,7 @@ import math
 import runpy
 import statistics
 import sys
+import textwrap
 import time
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -15,13 +16,13 @@ from typing import Any, NamedTuple
 
 from rich import box
 from rich.console import Console
-from rich.padding import Padding
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 
 from rushlight import memory
 from rushlight.cli.text import printable, read_text
 from rushlight.compat import install
+from rushlight.core.threads import get_num_threads, set_num_threads
 from rushlight.memory.sizes import format_size
 
 # Run as a file and not imported, because it is a user's kind of program: it imports `torch`.
@@ -29,6 +30,7 @@ SCRIPT = Path(__file__).with_name("scripts") / "char_gpt.py"
 
 _STEPS, _SECONDS = 2000, 45  # Whichever runs out first.
 _REPORTS = 10
+_MOST_THREADS = 4  # So small a model has no work for more, and each one's scratch counts against the budget.
 _COMPARED_STEPS = 3
 _COMPARED_BATCH = 96  # Large enough that activations, which can be recomputed, are nearly all of the memory.
 
@@ -46,6 +48,7 @@ def demo(path: str | None, steps: int | None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     try:
         install()
+        set_num_threads(min(get_num_threads(), _MOST_THREADS))
         script = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
         text, source = "\n".join(topics.values()), "Python's help topics"
         if path is not None:
@@ -79,7 +82,7 @@ def _show_training(console: Console, script: Any, corpus: Any, steps: int | None
                 recent, reports = [], int(done * _REPORTS) + 1
 
     console.print("\nWhat it writes", style="bold")
-    console.print(Padding.indent(printable(script.generate(model, corpus)).strip("\n"), 2))
+    console.print(textwrap.indent(printable(script.generate(model, corpus)).strip("\n"), "  "), soft_wrap=True)
 
 
 def _show_comparison(console: Console, script: Any, corpus: Any) -> bool:
@@ -96,7 +99,7 @@ def _show_comparison(console: Console, script: Any, corpus: Any) -> bool:
     table.add_row("Peak memory", format_size(free.peak), format_size(capped.peak))
     table.add_row("Recomputed", format_size(free.recomputed), format_size(capped.recomputed))
     table.add_row("Time", f"{free.seconds:.2f} s", f"{capped.seconds:.2f} s")
-    console.print(Padding.indent(table, 1))
+    console.print(table)
     if free.losses == capped.losses:
         console.print("\nThe same losses, bit for bit, in a quarter of the memory.", style="bold green")
     return free.losses == capped.losses

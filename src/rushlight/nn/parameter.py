@@ -22,4 +22,5 @@ class Parameter(Tensor):
         """`__new__` has done the work, and a subclass may give it other arguments."""
 
     def __repr__(self) -> str:
-        return f"Parameter containing:\n{super().__repr__()}"
+        text = super().__repr__()
+        return "Parameter containing:\n" + (text if type(self) is Parameter else f"Parameter({text})")

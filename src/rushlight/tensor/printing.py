@@ -64,7 +64,8 @@ def _notes(tensor: Tensor) -> Iterator[str]:
     """What the elements do not tell."""
     if tensor.device.type != "cpu":
         yield f"device='{tensor.device}'"
-    if not tensor.numel() and tensor.ndim != 1:
+    hides_shape = not _options.edgeitems if tensor.numel() else tensor.ndim != 1
+    if hides_shape:
         yield f"size={tuple(tensor.shape)}"
     is_evident = tensor.numel() and tensor.dtype in (dtypes.int64, dtypes.bool)
     if tensor.dtype is not dtypes.get_default_dtype() and not is_evident:
@@ -107,7 +108,7 @@ def _flatten(nested: Any) -> Iterator[Any]:
 
 def _choose_notation(magnitudes: list[float]) -> Callable[[float], str]:
     least, most = min(magnitudes, default=1), max(magnitudes, default=1)
-    scientific = _options.sci_mode
+    scientific = _options.sci_mode if magnitudes else False
     if scientific is None:
         scientific = most / least > 1000 or most > 1e8 or least < 1e-4
     if not scientific and all(magnitude.is_integer() for magnitude in magnitudes):

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from rushlight.core.hooks import RemovableHandle
 from rushlight.nn.modules.tree import ModuleTree
@@ -13,7 +14,8 @@ from rushlight.nn.modules.tree import ModuleTree
 Hook: TypeAlias = Callable[..., Any]
 
 
-class _Options(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Options:
     """A hook with its options. One that has none is stored bare, because libraries look for theirs by type."""
 
     hook: Hook
