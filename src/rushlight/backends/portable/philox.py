@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from numpy.typing import DTypeLike
+
 from rushlight.backends.interface import Array
 from rushlight.backends.portable.registry import ArrayModule
 
@@ -27,7 +29,7 @@ def random_words(xp: ArrayModule, key: int, first: int, count: int) -> Array:
     return words.reshape(-1)[first % _BLOCK :][:count]
 
 
-def dropout_factors(xp: ArrayModule, key: int, p: float, first: int, count: int, dtype: object) -> Array:
+def dropout_factors(xp: ArrayModule, key: int, p: float, first: int, count: int, dtype: DTypeLike) -> Array:
     """What dropout multiplies those elements by: 0 with probability `p`, and otherwise 1 / (1 - p)."""
     factors: Array = (random_words(xp, key, first, count) >= min(int(p * 2**32), _LOW_HALF)).astype(dtype)
     factors *= 1 / (1 - p) if p < 1 else 0

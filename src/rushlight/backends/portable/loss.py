@@ -1,0 +1,20 @@
+"""Losses that compare element with element."""
+
+from __future__ import annotations
+
+from rushlight.backends.interface import Array
+from rushlight.backends.portable.registry import ArrayModule, kernel
+
+_LEAST_LOGARITHM = -100  # Keeps the loss finite at probabilities of 0 and 1, as in PyTorch.
+
+
+@kernel(temporaries=3)
+def binary_cross_entropy(xp: ArrayModule, x: Array, target: Array, *, out: Array) -> None:
+    for role, values in (("input", x), ("target", target)):
+        if not 0 <= values.min() <= values.max() <= 1:
+            raise RuntimeError(
+                f"binary_cross_entropy: all elements of {role} should be between 0 and 1, "
+                f"but they range from {values.min()} to {values.max()}"
+            )
+    out[...] = xp.maximum(xp.log1p(-x), _LEAST_LOGARITHM) * (target - 1)
+    out -= xp.maximum(xp.log(x), _LEAST_LOGARITHM) * target

@@ -1,0 +1,196 @@
+"""PyTorch's seeded numbers, from NumPy's Mersenne Twister. They are drawn on the host, a chunk at a time.
+
+Each kernel's first operand is a `Draws`. Elements are filled in the order in which they lie in memory.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight.backends.interface import Array, Layout
+from rushlight.backends.portable.registry import ArrayModule, kernel
+from rushlight.backends.twister import Draws, State
+
+NORMAL_BLOCK = 16  # From this many contiguous elements on, normal numbers are made in blocks.
+
+_CHUNK = 1 << 14
+_BYTES_PER_DRAW = 80
+
+
+class _Source:
+    """Draws numbers, and on leaving its `with` block records the state that it reached."""
+
+    def __init__(self, draws: Draws) -> None:
+        words, position, self.spare_normal = draws.start
+        self._draws, self._engine = draws, np.random.MT19937(0)
+        key = np.frombuffer(words, np.uint32).tolist()
+        self._engine.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": position}}
+
+    def __enter__(self) -> _Source:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        state = self._engine.state["state"]
+        self._draws.end = State(state["key"].tobytes(), state["pos"], self.spare_normal)
+
+    def bits(self, count: int, wide: bool) -> Array:
+        """Unsigned numbers of 64 random bits if `wide`, and otherwise of 32."""
+        raw: Array = self._engine.random_raw(2 * count if wide else count)
+        return raw[::2] << 32 | raw[1::2] if wide else raw
+
+    def unit(self, count: int, dtype: np.dtype[Any] | type = np.float64) -> Array:
+        """Numbers in [0, 1), in float64, with as many random bits as `dtype` has digits, and at least 24."""
+        digits = 53 if dtype == np.float64 else 24
+        return (self.bits(count, digits > 32) & (1 << digits) - 1) / (1 << digits)
+
+    def normal_singly(self, count: int) -> Array:
+        values = np.array([] if self.spare_normal is None else [self.spare_normal])
+        angles, radii = self.unit((count - values.size + 1) // 2 * 2).reshape(-1, 2).T
+        values = np.append(values, _box_muller(np.log1p(-radii), 2 * math.pi * angles))
+        self.spare_normal = float(values[count]) if values.size > count else None
+        return values[:count]
+
+    def normal_blocks(self, count: int, dtype: np.dtype[Any]) -> Array:
+        blocks = self.unit(count, dtype).astype(np.promote_types(dtype, np.float32)).reshape(-1, 2, NORMAL_BLOCK // 2)
+        return _box_muller(np.log(1 - blocks[:, 0]), 2 * math.pi * blocks[:, 1]).astype(np.float64)
+
+    def exponential(self, count: int, rate: float = 1) -> Array:
+        values: Array = -1 / rate * np.log1p(-self.unit(count))
+        return values
+
+
+def _box_muller(logarithms: Array, angles: Array) -> Array:
+    radii = np.sqrt(-2 * logarithms)
+    return np.stack([radii * np.cos(angles), radii * np.sin(angles)], axis=1).ravel()
+
+
+def _memory_order(array: Array) -> list[int]:
+    return sorted(range(array.ndim), key=lambda axis: -array.strides[axis])
+
+
+def _fill(xp: ArrayModule, out: Array, values: Callable[[int], Array]) -> None:
+    """Fill `out` from `values(count)`, a chunk at a time."""
+    ordered = out.transpose(_memory_order(out))
+    flat = ordered.reshape(-1) if ordered.flags.c_contiguous else ordered.flat
+    for first in range(0, out.size, _CHUNK):
+        flat[first : first + _CHUNK] = xp.asarray(values(min(_CHUNK, out.size - first)).astype(out.dtype))
+
+
+def _one_chunk(*operands: object, out: Layout, **parameters: object) -> int:
+    return _BYTES_PER_DRAW * min(out.numel, _CHUNK)
+
+
+def _all_at_once(*operands: object, out: Layout, **parameters: object) -> int:
+    return _BYTES_PER_DRAW * max(layout.numel for layout in (*operands, out) if isinstance(layout, Layout))
+
+
+@kernel(temporaries=_one_chunk)
+def uniform(xp: ArrayModule, draws: Draws, low: float, high: float, *, out: Array) -> None:
+    working = np.promote_types(out.dtype, np.float32)
+    start, width = working.type(low), working.type(high) - working.type(low)
+
+    def values(count: int) -> Array:
+        rounded = (source.unit(count, out.dtype) * width + start).astype(working).astype(out.dtype)
+        return np.where(rounded == high, low, rounded)  # Rounding must not reach the open end.
+
+    with _Source(draws) as source:
+        _fill(xp, out, values)
+
+
+@kernel(temporaries=_one_chunk)
+def normal(xp: ArrayModule, draws: Draws, mean: float, std: float, *, out: Array) -> None:
+    with _Source(draws) as source:
+        if out.size < NORMAL_BLOCK or not out.flags.c_contiguous:
+            _fill(xp, out, lambda count: source.normal_singly(count) * std + mean)
+            return
+        working = np.promote_types(out.dtype, np.float32).type
+
+        def values(count: int) -> Array:
+            return source.normal_blocks(count, out.dtype) * float(working(std)) + float(working(mean))
+
+        flat, extra = out.reshape(-1), out.size % NORMAL_BLOCK
+        _fill(xp, flat[: out.size - extra], values)
+        if extra:
+            if out.dtype != np.float16:
+                source.unit(extra, out.dtype)  # Drawn and never used.
+            _fill(xp, flat[-NORMAL_BLOCK:], values)
+
+
+@kernel(temporaries=_one_chunk)
+def normal_each(xp: ArrayModule, draws: Draws, mean: Array | float, std: Array | float, *, out: Array) -> None:
+    if isinstance(std, float):
+        normal(xp, draws, 0, std, out=out)
+    else:
+        if std.size and not std.min() >= 0:
+            raise RuntimeError(f"normal: expects all elements of std >= 0.0, but found {std.min()}")
+        normal(xp, draws, 0, 1, out=out)
+        out *= std
+    out += mean
+
+
+@kernel(temporaries=_one_chunk)
+def exponential(xp: ArrayModule, draws: Draws, rate: float, *, out: Array) -> None:
+    with _Source(draws) as source:
+        _fill(xp, out, lambda count: source.exponential(count, rate))
+
+
+@kernel(temporaries=_one_chunk)
+def integers(xp: ArrayModule, draws: Draws, low: int, span: int, *, wide: bool, out: Array) -> None:
+    def values(count: int) -> Array:
+        bits = source.bits(count, wide)
+        return (bits % span + low % 2**64 if span < 2**64 else bits).view(np.int64)
+
+    with _Source(draws) as source:
+        _fill(xp, out, values)
+
+
+@kernel(temporaries=_one_chunk)
+def bernoulli(xp: ArrayModule, draws: Draws, p: Array | float, *, out: Array) -> None:
+    with _Source(draws) as source:
+        if isinstance(p, float):
+            _fill(xp, out, lambda count: source.unit(count) < p)
+            return
+        if p.size and not 0 <= p.min() <= p.max() <= 1:
+            raise RuntimeError(f"bernoulli: expects p to be in [0, 1], but it ranges from {p.min()} to {p.max()}")
+        chances = xp.broadcast_to(p, out.shape).transpose(_memory_order(out)).flat
+        chunks = (chances[first : first + _CHUNK] for first in range(0, out.size, _CHUNK))
+        _fill(xp, out, lambda count: xp.asarray(source.unit(count, p.dtype)) < next(chunks))
+
+
+@kernel(temporaries=_all_at_once)
+def randperm(xp: ArrayModule, draws: Draws, *, out: Array) -> None:
+    items = list(range(out.size))
+    with _Source(draws) as source:
+        for index, bits in enumerate(source.bits(max(out.size - 1, 0), wide=False).data):
+            other = index + bits % (out.size - index)
+            items[index], items[other] = items[other], items[index]
+    out[...] = xp.asarray(items)
+
+
+@kernel(temporaries=_all_at_once)
+def multinomial(xp: ArrayModule, draws: Draws, weights: Array, *, count: int, replacement: bool, out: Array) -> None:
+    if not weights.size:
+        return
+    if not 0 <= weights.min() <= weights.max() < math.inf:
+        raise RuntimeError(
+            "multinomial: probability tensor contains either `inf`, `nan` or element < 0: "
+            f"it ranges from {weights.min()} to {weights.max()}"
+        )
+    if not weights.any(-1).all():
+        raise RuntimeError("multinomial: invalid multinomial distribution (sum of probabilities <= 0)")
+    with _Source(draws) as source:
+        if replacement and count > 1:
+            for row, chosen in zip(xp.atleast_2d(weights), xp.atleast_2d(out), strict=True):
+                bounds = xp.cumsum(row, dtype=xp.promote_types(row.dtype, xp.float32))
+                found = xp.searchsorted(bounds / bounds[-1], xp.asarray(source.unit(count)))
+                chosen[...] = xp.minimum(found, row.size - 1)
+            return
+        # A race: each category arrives after an exponential time, at the rate of its weight.
+        speeds = xp.empty_like(weights)
+        _fill(xp, speeds, source.exponential)
+        xp.divide(weights, speeds, out=speeds)
+        out[...] = speeds.argmax(-1, keepdims=True) if count == 1 else xp.argsort(-speeds, kind="stable")[..., :count]

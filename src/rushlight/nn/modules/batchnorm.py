@@ -1,0 +1,98 @@
+"""Layers that normalise each channel over the batch."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from rushlight.core import dtypes
+from rushlight.nn import functional as F
+from rushlight.nn.modules.normalization import Device, _ScaleAndShift
+from rushlight.ops.creation import empty
+from rushlight.tensor import Tensor
+
+
+class _BatchNorm(_ScaleAndShift):
+    """Uses the batch's statistics in training, and running averages of them in evaluation.
+
+    With `momentum=None`, all batches count equally in those averages.
+    """
+
+    _version = 2  # The first had no `num_batches_tracked`.
+    _input_dims: ClassVar[tuple[int, ...]]
+
+    running_mean: Tensor | None
+    running_var: Tensor | None
+    num_batches_tracked: Tensor | None
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps, self.momentum = num_features, eps, momentum
+        self.affine, self.track_running_stats = affine, track_running_stats
+        self._create_parameters((num_features,), device, dtype, weight=affine, bias=affine and bias)
+        for name in ("running_mean", "running_var"):
+            self.register_buffer(name, empty(num_features, device=device, dtype=dtype) if track_running_stats else None)
+        count = empty((), device=device, dtype=dtypes.int64) if track_running_stats else None
+        self.register_buffer("num_batches_tracked", count)
+        self.reset_parameters()
+
+    def reset_running_stats(self) -> None:
+        for buffer, value in ((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0)):
+            if self.track_running_stats and buffer is not None:
+                buffer.fill_(value)
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        super().reset_parameters()
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim not in self._input_dims:
+            expected = " or ".join(f"{ndim}D" for ndim in self._input_dims)
+            raise ValueError(f"{self._get_name()}: expected {expected} input (got {input.ndim}D input)")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        momentum, mean, variance = self.momentum or 0.0, self.running_mean, self.running_var
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and (count := self.num_batches_tracked) is not None:
+            count.add_(1)
+            if self.momentum is None:
+                momentum = 1 / int(count)
+        from_batch = self.training or (mean is None and variance is None)
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
+
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any, **keywords: Any
+    ) -> None:
+        if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:
+            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest, **keywords)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, {self._settings('eps', 'momentum', 'affine')}, bias={self.bias is not None}, "
+            f"{self._settings('track_running_stats')}"
+        )
+
+
+class BatchNorm1d(_BatchNorm):
+    _input_dims = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    _input_dims = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    _input_dims = (5,)
