@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import itertools
-import math
 from collections.abc import Iterator
 from types import EllipsisType
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from rushlight.backends.interface import Shape
 
-Index = tuple[EllipsisType | slice, ...]
+Index = tuple[EllipsisType | slice | int, ...]
 
 
 class Tap(NamedTuple):
     """One place in a window. The windows at `windows` find the elements at `image` there, and the others padding."""
 
-    place: Shape
+    place: Index  # Into an array shaped like the window.
     number: int  # The place, counted in row-major order.
     windows: Index
     image: Index
@@ -28,24 +24,18 @@ def taps(
     image: Shape, windows: Shape, kernel_size: Shape, stride: Shape, padding: Shape, dilation: Shape
 ) -> Iterator[Tap]:
     """The taps that find more than padding, in row-major order. The last dimensions of both shapes are spatial."""
-    dims = len(kernel_size)
-    axes = zip(image[-dims:], windows[-dims:], kernel_size, stride, padding, dilation, strict=True)
-    for along_each in itertools.product(*(_taps_along(*axis) for axis in axes)):
-        place, inside, read = zip(*along_each, strict=True)
-        number = sum(index * math.prod(kernel_size[dim + 1 :]) for dim, index in enumerate(place))
-        yield Tap(place, number, (..., *inside), (..., *read))
-
-
-def _taps_along(
-    size: int, windows: int, kernel_size: int, stride: int, padding: int, dilation: int
-) -> Iterator[tuple[int, slice, slice]]:
-    for place in range(kernel_size):
-        start = place * dilation - padding
-        begin, end = max(0, -(start // stride)), min(windows, -((start - size) // stride))
-        if begin < end:
-            yield place, slice(begin, end), slice(start + begin * stride, start + (end - 1) * stride + 1, stride)
-
-
-def sum_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
-    """The dtype in which to add up the terms of a window."""
-    return np.dtype(np.float32) if dtype == np.float16 else dtype
+    if not kernel_size:
+        yield Tap((...,), 0, (...,), (...,))
+        return
+    step = stride[-1]
+    for outer in taps(image[:-1], windows[:-1], kernel_size[:-1], stride[:-1], padding[:-1], dilation[:-1]):
+        for place in range(kernel_size[-1]):
+            start = place * dilation[-1] - padding[-1]
+            begin, end = max(0, -(start // step)), min(windows[-1], -((start - image[-1]) // step))
+            if begin < end:
+                yield Tap(
+                    (*outer.place, place),
+                    outer.number * kernel_size[-1] + place,
+                    (*outer.windows, slice(begin, end)),
+                    (*outer.image, slice(start + begin * step, start + (end - 1) * step + 1, step)),
+                )

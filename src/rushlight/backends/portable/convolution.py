@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight.backends.interface import Array, Layout, Shape
-from rushlight.backends.portable._windows import Tap, sum_dtype, taps
+from rushlight.backends.portable._half import working_dtype
+from rushlight.backends.portable._windows import Tap, taps
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 _BATCH_ELEMENTS = 2**18
@@ -28,13 +29,13 @@ def _temporaries(image: Layout, windows: Layout, weight: Layout) -> int:
     count = min(image.shape[0], _batch_size(image, windows))
     matrices = 2 * (image.shape[1] + windows.shape[1]) * math.prod(windows.shape[2:])
     elements = count * (matrices + math.prod(image.shape[1:])) + weight.numel + 2 * math.prod(weight.shape[:2])
-    return elements * sum_dtype(image.dtype).itemsize
+    return elements * working_dtype(image.dtype).itemsize
 
 
 def _as_matrices(images: Array, groups: int) -> Array:
     """From (image, channel, ...) to (group, channel, all else)."""
     count, channels, *size = images.shape
-    rows = images.swapaxes(0, 1).astype(sum_dtype(images.dtype), order="C", copy=False)
+    rows = images.swapaxes(0, 1).astype(working_dtype(images.dtype), order="C", copy=False)
     return rows.reshape(groups, channels // groups, count * math.prod(size))
 
 
@@ -43,18 +44,18 @@ def _as_images(matrices: Array, shape: Shape) -> Array:
 
 
 def _under_tap(xp: ArrayModule, images: Array, tap: Tap, size: Shape, groups: int) -> Array:
-    found = xp.zeros((images.shape[1], len(images), *size), sum_dtype(images.dtype)).swapaxes(0, 1)
+    found = xp.zeros((images.shape[1], len(images), *size), working_dtype(images.dtype)).swapaxes(0, 1)
     found[tap.windows] = images[tap.image]
     return _as_matrices(found, groups)
 
 
 def _weights_of_tap(weight: Array, tap: Tap, groups: int) -> Array:
-    matrix = weight[(..., *tap.place)].astype(sum_dtype(weight.dtype), order="C")
+    matrix = weight[tap.place].astype(working_dtype(weight.dtype), order="C")
     return matrix.reshape(groups, len(weight) // groups, weight.shape[1])
 
 
 def _start_sums(xp: ArrayModule, out: Array, bias: Array | None) -> Array:
-    sums: Array = xp.zeros(out.shape, sum_dtype(out.dtype))
+    sums: Array = xp.zeros(out.shape, working_dtype(out.dtype))
     if bias is not None:
         sums += bias.reshape(-1, *[1] * (out.ndim - 2))
     return sums
@@ -96,5 +97,5 @@ def convolution_weight_gradient(
         matrices = _as_matrices(grads, groups)
         for tap in taps(x.shape, grad.shape, out.shape[2:], **window):
             product = matrices @ _under_tap(xp, images, tap, grad.shape[2:], groups).swapaxes(1, 2)
-            sums[(..., *tap.place)] += product.reshape(out.shape[:2])
+            sums[tap.place] += product.reshape(out.shape[:2])
     out[...] = sums

@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from rushlight.backends.interface import Array, Layout, Shape
-from rushlight.backends.portable._windows import sum_dtype, taps
+from rushlight.backends.portable._half import working_dtype
+from rushlight.backends.portable._windows import taps
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 
@@ -108,7 +109,7 @@ class _Spans:
 def _range_sums(xp: ArrayModule, x: Array, axis: int, begin: Array, end: Array) -> Array:
     """The sum of x[begin[i]:end[i]] along `axis`, for each i. A difference of running sums would spread NaNs."""
     x = x.swapaxes(axis, -1)
-    sums: Array = xp.zeros((*x.shape[:-1], len(begin)), sum_dtype(x.dtype))
+    sums: Array = xp.zeros((*x.shape[:-1], len(begin)), working_dtype(x.dtype))
     for offset in range(int((end - begin).max(initial=0))):
         index = begin + offset
         sums += xp.where(index < end, x[..., xp.minimum(index, x.shape[-1] - 1)], 0)
@@ -117,7 +118,7 @@ def _range_sums(xp: ArrayModule, x: Array, axis: int, begin: Array, end: Array) 
 
 def _average_temporaries(x: Layout, *, out: Layout, **_: object) -> int:
     height, width = map(max, x.shape[-2:], out.shape[-2:])
-    planes = math.prod(x.shape[:-2]) * sum_dtype(x.dtype).itemsize
+    planes = math.prod(x.shape[:-2]) * working_dtype(x.dtype).itemsize
     return (4 * planes + 16) * height * width + 80 * (height + width)
 
 
@@ -136,7 +137,7 @@ def avg_pool2d(xp: ArrayModule, x: Array, *, out: Array, **window: Any) -> None:
 @kernel(temporaries=_average_temporaries)
 def avg_pool2d_backward(xp: ArrayModule, grad: Array, *, out: Array, **window: Any) -> None:
     spans = _Spans(xp, out.shape, grad.shape, **window)
-    shares = xp.divide(grad, spans.divisors, dtype=sum_dtype(grad.dtype))
+    shares = xp.divide(grad, spans.divisors, dtype=working_dtype(grad.dtype))
     for axis, (begin, end) in spans.bounds.items():
         # Windows only move forwards, so those that cover an element are a range too.
         elements = xp.arange(out.shape[axis])
