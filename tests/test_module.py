@@ -151,6 +151,11 @@ def test_conversion_keeps_parameters_and_gradients(torch, convert):
     return [str(tensor.dtype) for tensor in (*model.parameters(), *model.buffers(), weight.grad)], weight.is_leaf
 
 
+def test_a_device_without_a_back_end_is_named():
+    with pytest.raises(NotImplementedError, match="cuda:1"):
+        build(rushlight).cuda(1)
+
+
 @same_on_both
 def test_modes_and_gradients_reach_every_child(torch):
     model, visited = build(torch), []

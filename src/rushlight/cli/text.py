@@ -29,7 +29,7 @@ def read_text(path: str, least: int) -> tuple[str, str]:
         raise UsageError(f"{path!r} is larger than the limit of {MAX_MIB} MiB; give a part of it")
     matches = charset_normalizer.from_bytes(data, cp_isolation=_UNICODE + _WINDOWS)
     match = matches.best()
-    if match is None or "\0" in str(match):
+    if match is None or str(match).count("\0") > len(str(match)) / 100:
         raise UsageError(f"{path!r} is not a text file, or not in an encoding that can be recognised; try UTF-8")
     if match.encoding in _WINDOWS:  # The library breaks ties by name, which reads "naïve" as Central European.
         ties = (each for each in matches if each.coherence >= match.coherence)

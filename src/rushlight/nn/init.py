@@ -5,16 +5,12 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-from statistics import NormalDist
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rushlight.core.modes import no_grad
+from rushlight.core.random import Generator
 from rushlight.tensor import Tensor
-
-if TYPE_CHECKING:
-    from rushlight.core.random import Generator
 
 _LINEAR = ("linear", "sigmoid", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)))
 _GAINS = dict.fromkeys(_LINEAR, 1) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -68,8 +64,8 @@ def trunc_normal_(
         log_odds = -0.5 * ((into - mean) / std) ** 2 + 0.5 * ((densest - mean) / std) ** 2
         return into.clone().uniform_(generator=generator).log() > log_odds
 
-    normal = NormalDist(mean, std)
-    is_wide = normal.cdf(b) - normal.cdf(a) > _LEAST_MASS_FOR_NORMAL_PROPOSALS
+    below_a, below_b = (math.erfc((mean - bound) / (std * math.sqrt(2))) / 2 for bound in (a, b))
+    is_wide = below_b - below_a > _LEAST_MASS_FOR_NORMAL_PROPOSALS
     return _draw_until_accepted(tensor, propose_normal if is_wide else propose_uniform)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Self
 
-from rushlight.core import dtypes
+from rushlight.core import devices, dtypes
 from rushlight.core.modes import no_grad
 from rushlight.nn.modules.hooks import CallableTree
 from rushlight.nn.modules.state import StatefulTree
@@ -81,6 +81,9 @@ class Module(CallableTree, StatefulTree):
 
     def cpu(self) -> Self:
         return self.to("cpu")
+
+    def cuda(self, device: int | str | devices.device | None = None) -> Self:
+        return self.to("cuda" if device is None else device)
 
     def type(self, dst_type: dtypes.dtype) -> Self:
         """Cast every tensor, integer buffers included."""
