@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import gc
 
 import numpy as np
 from op_table.rows import Data, Named
@@ -30,8 +31,8 @@ def flatten(result):
 def to_array(value):
     """A copy that does not expose the tensor's memory."""
     if isinstance(value, rushlight.Tensor):
-        return value.detach().clone().numpy()
-    return value.detach().numpy().copy() if hasattr(value, "detach") else None if value is None else np.asarray(value)
+        return value.detach().clone().numpy().copy()
+    return value.numpy(force=True).copy() if hasattr(value, "detach") else None if value is None else np.asarray(value)
 
 
 def build_tensor(torch, data, rng, dtype, variant, leaves):
@@ -159,3 +160,20 @@ def forced_eviction(chance=1.0, seed=0, budget="16GiB"):
             yield
         finally:
             del allocator.allocate
+
+
+def _books():
+    allocated, history = rushlight.memory.stats().allocated, keeper.history
+    return allocated, len(history.evictable), len(history.stranded), len(history.held), len(history._anchors)
+
+
+@contextlib.contextmanager
+def nothing_left():
+    """The block must leave no byte allocated, and no value or recipe in the history."""
+    before = _books()
+    yield
+    for _ in range(3):
+        if all(now <= then for now, then in zip(_books(), before, strict=True)):
+            return
+        gc.collect()  # Overwriting a saved tensor can tie a graph in a cycle, as in PyTorch.
+    raise AssertionError(f"the books went from {before} to {_books()}")

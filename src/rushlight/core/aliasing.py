@@ -118,7 +118,7 @@ def check_writable(target: Tensor, source_requires_grad: bool) -> None:
 def record_write(target: Tensor, node: Node | None, reads_target: bool, name: str) -> None:
     """Make `node`, the write that has just changed `target`, part of the history of all that shares its memory."""
     base = base_of(target)
-    if base is None and (reads_target or not target._requires_grad):
+    if base is None and ((reads_target and node is not None) or not target._requires_grad):
         if node is not None:
             set_history(target, node)
         return

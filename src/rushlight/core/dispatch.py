@@ -85,7 +85,7 @@ def mutate(op: Op, targets: Sequence[Tensor], *operands: Any) -> None:
     """Update `targets` outside the graph and never again, as an optimizer does. The kernel gets them as `out`."""
     plan = plan_for(op, (*targets, *operands), Form.OVERWRITE, len(targets))
     for target in targets:
-        _require_distinct_elements(target)
+        _require_writable(target)
     with keeper.lock:
         arguments = _pin(plan, (*operands, *targets))
         token = plan.reserve_extras(arguments)
@@ -141,7 +141,7 @@ def _run(plan: Plan, operands: Sequence[Any]) -> list[Tensor]:
 
 
 def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
-    _require_distinct_elements(target)
+    _require_writable(target)
     operands = [target, *(_apart_from(target, other) for other in others)]
     plan = plan_for(op, operands, form, 1)
     derivative, storage = plan.derivative, target._storage
@@ -272,7 +272,10 @@ def _copy_exposed(
     return True
 
 
-def _require_distinct_elements(target: Tensor) -> None:
+def _require_writable(target: Tensor) -> None:
+    value = target._storage.value
+    if value.exposure is not None and value.buffer is not None and not value.buffer.flags.writeable:
+        raise RuntimeError("cannot write to a tensor over a read-only NumPy array. Please clone() the tensor first.")
     if not target._spec.is_dense and target._spec.is_expanded:
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "

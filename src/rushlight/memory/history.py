@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from rushlight.memory.values import Anchor, Name, Owner, Recipe, Remake, Value
@@ -20,9 +21,11 @@ class History:
 
         # These are sets. Dicts keep their order, so that runs repeat.
         self.evictable: dict[Value, None] = {}  # Resident, with an anchored recipe.
-        self.stranded: dict[Value, None] = {}  # Owned, and found missing while its recipe was retiring.
+        self.stranded: dict[Value, None] = {}  # Owned, and so in the way of a retiring recipe.
         self.held: dict[Value, None] = {}  # Constants that only recipes keep alive.
         self.unsettled = False  # Whether `stranded` deserves another look.
+        # While memory is short, owned values of this size are stranded even if resident, and so stay evictable.
+        self.bulky = math.inf
 
         # Owners and nodes can die at any moment, in any thread. All that happens then is a list's `append`.
         self.deaths: list[Name | Anchor] = []
@@ -106,7 +109,7 @@ class History:
         value.name = None
         if recipe.retiring:
             self.stranded.pop(value, None)
-            self.unsettled = bool(self.stranded)
+            self.unsettled |= bool(self.stranded)
         if recipe.retiring or _is_unused(recipe):
             self.retire([recipe])
 
@@ -164,12 +167,12 @@ class History:
     def _is_needed(self, recipe: Recipe, pending: dict[Recipe, None]) -> bool:
         needed = False
         for value in recipe.outputs:
+            if value.name is not None and (value.buffer is None or (recipe.anchored and value.nbytes >= self.bulky)):
+                self.strand(value)
+                needed = True
             if value.buffer is not None:
                 needed = needed or any(reader.retiring for reader in value.readers)
                 continue
-            if value.name is not None:
-                self.strand(value)
-                needed = True
             for reader in value.readers:
                 needed = True
                 if not reader.retiring:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,6 +17,8 @@ from rushlight.memory.eviction import Evictor, evict
 from rushlight.memory.history import History
 from rushlight.memory.replay import Replayer
 from rushlight.memory.values import Anchor, Owner, Recipe, Remake, Value
+
+_BULKY = 1 / 256  # Of the budget.
 
 
 class Region:
@@ -67,6 +70,7 @@ class Keeper:
         while not allocator.fits(size):
             assert allocator.budget is not None
             if evictor.evict_one(self._replayer.wanted):
+                self.history.bulky = allocator.budget * _BULKY
                 continue
             if searched:
                 raise errors.over_budget(allocator.device, allocator.budget, size, allocator.allocated)
@@ -94,6 +98,7 @@ class Keeper:
         if all(value.allocator.fits(2 * missing) for value in stranded):
             with contextlib.suppress(errors.OutOfMemoryError):
                 pins = self.pin(stranded)
+                history.bulky = math.inf
                 history.retire([value.recipe for value in stranded if value.recipe is not None])
                 del pins
             history.unsettled = False
@@ -200,7 +205,7 @@ class Keeper:
             with self.lock:
                 self._backward_passes -= 1
                 history.cursor, history.turn = outer if self._backward_passes else (None, 0)
-                history.unsettled = bool(history.stranded)
+                history.unsettled = True
                 self._begin_phase()
 
     def _begin_phase(self) -> None:

@@ -10,10 +10,12 @@ from rushlight.backends.interface import Number, Shape
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, require_same_dtype, tensor_spec, wrap_dim
 from rushlight.core.dispatch import apply, apply_inplace, consume
+from rushlight.core.formats import contiguous_format
 from rushlight.core.numbers import fit_number
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor, read
+from rushlight.ops.copying import clone
 from rushlight.ops.joining import stack
 
 
@@ -197,13 +199,13 @@ def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
     op = IndexAdd(wrap_dim("index_add", dim, input._spec.ndim))
     tensor_spec("index_add", source)
-    slices = _at_least_1d(source if alpha == 1 else source * alpha)
+    slices = _at_least_1d(source * alpha if alpha != 1 or source._storage is input._storage else source)
     apply_inplace(op, _at_least_1d(input), _vector("index_add", index), slices)
     return input
 
 
 def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
-    return index_add_(input.clone(), dim, index, source, alpha=alpha)
+    return index_add_(clone(input, memory_format=contiguous_format), dim, index, source, alpha=alpha)
 
 
 def embedding(
@@ -262,7 +264,7 @@ def scatter_(
 def scatter(
     input: Tensor, dim: int, index: Tensor, src: Tensor | Number | None = None, *, value: Number | None = None
 ) -> Tensor:
-    return scatter_(input.clone(), dim, index, src, value=value)
+    return scatter_(clone(input, memory_format=contiguous_format), dim, index, src, value=value)
 
 
 def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
@@ -271,7 +273,7 @@ def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
 
 
 def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    return scatter_add_(input.clone(), dim, index, src)
+    return scatter_add_(clone(input, memory_format=contiguous_format), dim, index, src)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

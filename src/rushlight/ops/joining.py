@@ -88,11 +88,13 @@ def _or_zeros(grads: Sequence[Tensor | None], shapes: Sequence[Shape]) -> list[T
 
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
     parts = _promoted("cat", tensors)
-    # PyTorch lets a 1-D empty tensor join anything.
-    parts = [part for part in parts if part._spec.shape != (0,)] or parts[:1]
     if not all(part._spec.ndim for part in parts):
         raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated. Use stack instead")
-    op = Cat(wrap_dim("cat", dim if axis is None else axis, parts[0]._spec.ndim))
+    # PyTorch lets a 1-D empty tensor join anything.
+    model = next((part._spec for part in parts if part._spec.shape != (0,)), None)
+    op = Cat(0 if model is None else wrap_dim("cat", dim if axis is None else axis, model.ndim))
+    if model is not None:
+        parts = [part.view(model.with_size(op.dim, 0).shape) if part._spec.shape == (0,) else part for part in parts]
     return deliver("cat", apply(op, *parts), out)
 
 

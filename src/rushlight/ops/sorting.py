@@ -10,6 +10,7 @@ from rushlight.core.dispatch import apply
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
+from rushlight.ops.creation import empty_like
 from rushlight.ops.indexing import gather
 
 
@@ -41,13 +42,17 @@ def _order(name: str, input: Tensor, dim: int, descending: bool, count: int | No
     return apply(Argsort(dim, bool(descending), size if count is None else count), input)
 
 
+def _laid_like(input: Tensor, result: Tensor) -> Tensor:
+    return result if input._spec.is_contiguous else empty_like(input, dtype=result.dtype).copy_(result)
+
+
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
-    return _order("argsort", input, dim, descending)
+    return _laid_like(input, _order("sort", input, dim, descending))
 
 
 def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Sorted:
-    indices = _order("sort", input, dim, descending)
-    return Sorted(gather(input, dim, indices), indices)
+    indices = argsort(input, dim, descending)
+    return Sorted(_laid_like(input, gather(input, dim, indices)), indices)
 
 
 def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Sorted:

@@ -1,0 +1,24 @@
+"""The contract is written against `torch`. It must hold on Rushlight, and on PyTorch where it does not go beyond."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+CONTRACT = Path(__file__).with_name("contract")
+PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider", f"--confcutdir={CONTRACT}", str(CONTRACT)]
+
+
+def check(*command):
+    result = subprocess.run([sys.executable, *command], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("budget", ["auto", "off"])
+def test_on_rushlight(budget):
+    check("-m", "rushlight", "run", "--budget", budget, *PYTEST, "-m", "not cuda", "-k", "not test_a_saved_state")
+
+
+def test_on_pytorch():
+    check(*PYTEST, "-m", "not beyond and not cuda")
