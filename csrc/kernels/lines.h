@@ -86,19 +86,21 @@ struct Row {
   template <class Term, class Combine>
   static Vec<T> fold(int64_t i, int64_t count, T identity, Term term, Combine combine) {
     const int64_t end = i + count;
-    Vec<T> even = splat(identity), odd = even;  // Two chains, to hide their latency.
-    for (; i + 2 * kLanes<T> <= end; i += 2 * kLanes<T>) {
-      even = combine(even, term(whole(i)));
-      odd = combine(odd, term(whole(i + kLanes<T>)));
+    Vec<T> a = splat(identity), b = a, c = a, d = a;  // Four chains, to hide their latency.
+    for (; i + 4 * kLanes<T> <= end; i += 4 * kLanes<T>) {
+      a = combine(a, term(whole(i)));
+      b = combine(b, term(whole(i + kLanes<T>)));
+      c = combine(c, term(whole(i + 2 * kLanes<T>)));
+      d = combine(d, term(whole(i + 3 * kLanes<T>)));
     }
-    Vec<T> lane_numbers = {};
-    for (int lane = 0; lane < kLanes<T>; ++lane) lane_numbers[lane] = lane;
-    for (; i < end; i += kLanes<T>) {
-      const int64_t left = std::min<int64_t>(end - i, kLanes<T>);
-      const Vec<T> value = term(Place{{i, left}});
-      even = combine(even, lane_numbers < static_cast<T>(left) ? value : splat(identity));
+    for (; i + kLanes<T> <= end; i += kLanes<T>) a = combine(a, term(whole(i)));
+    if (i < end) {
+      Vec<T> lane_numbers = {};
+      for (int lane = 0; lane < kLanes<T>; ++lane) lane_numbers[lane] = lane;
+      const Vec<T> value = term(Place{{i, end - i}});
+      b = combine(b, lane_numbers < static_cast<T>(end - i) ? value : splat(identity));
     }
-    return combine(even, odd);
+    return combine(combine(a, b), combine(c, d));
   }
 };
 

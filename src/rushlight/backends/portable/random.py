@@ -6,6 +6,7 @@ Each kernel's first operand is a `Draws`. Elements are filled in the order in wh
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ NORMAL_BLOCK = 16  # From this many contiguous elements on, normal numbers are m
 
 _CHUNK = 1 << 14
 _BYTES_PER_DRAW = 80
+_per_thread = threading.local()
 
 
 class _Source:
@@ -26,7 +28,9 @@ class _Source:
 
     def __init__(self, draws: Draws) -> None:
         words, position, self.spare_normal = draws.start
-        self._draws, self._engine = draws, np.random.MT19937(0)
+        if not hasattr(_per_thread, "engine"):
+            _per_thread.engine = np.random.MT19937(0)  # Making one takes longer than most calls.
+        self._draws, self._engine = draws, _per_thread.engine
         key = np.frombuffer(words, np.uint32).tolist()
         self._engine.state = {"bit_generator": "MT19937", "state": {"key": key, "pos": position}}
 
