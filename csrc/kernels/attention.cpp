@@ -19,6 +19,8 @@ constexpr int64_t kQueries = 8 * kTileRows, kKeys = 256;  // A tile of scores.
 constexpr int64_t kPitch = kKeys + 16;                    // Its columns would share cache sets if this were kKeys.
 constexpr int64_t kQueriesPerTask = 8 * kQueries;         // Each task packs the keys anew.
 
+int64_t queries_per_task(int64_t heads) { return heads < 8 ? kQueriesPerTask / 4 : kQueriesPerTask; }
+
 template <class T>
 Matrix<T> rows_of(Matrix<T> matrix, int64_t first, int64_t count) {
   return matrix.block(first, 0, count, matrix.cols);
@@ -260,7 +262,7 @@ void attention(bool causal, double scale, double dropout_p, const Array& query, 
                const Array& mask, uint64_t seed, const Array& out, const Array& log_sums, Scratch scratch) {
   with_float_type(query.dtype, [&]<class T>(T) {
     const Attention<T> attention{query, key, value, mask, causal, static_cast<T>(scale), dropout_p, seed};
-    const int64_t heads = batch_count(query), height = heads < 8 ? 2 * kQueries : kQueriesPerTask;
+    const int64_t heads = batch_count(query), height = queries_per_task(heads);
     const int64_t blocks = ceil_div(attention.queries, height);
     run_tasks(attention, heads * blocks, false, scratch, [&](int64_t task, const Workspace<T>& work) {
       const int64_t head = task / blocks, start = task % blocks * height;
@@ -284,9 +286,11 @@ void attention_backward(bool causal, double scale, double dropout_p, const Array
 RUSHLIGHT_KERNEL(attention_backward);
 
 // `width` is the larger of the last sizes of key and value.
-int64_t attention_scratch(int64_t keys, int64_t width, bool backward, bool is_double) {
-  return thread_count() * (is_double ? Workspace<double>(nullptr, keys, width, backward).bytes
-                                     : Workspace<float>(nullptr, keys, width, backward).bytes);
+int64_t attention_scratch(int64_t heads, int64_t queries, int64_t keys, int64_t width, bool backward, bool is_double) {
+  const int64_t tasks = backward ? heads : heads * ceil_div(queries, queries_per_task(heads));
+  return std::min<int64_t>(tasks, thread_count()) * (is_double
+                                                         ? Workspace<double>(nullptr, keys, width, backward).bytes
+                                                         : Workspace<float>(nullptr, keys, width, backward).bytes);
 }
 RUSHLIGHT_KERNEL(attention_scratch);
 

@@ -205,8 +205,8 @@ void finish(Matrix<T> sum, int64_t count, int64_t distance, T alpha, T beta, Mat
 }
 
 template <class T>
-int64_t scratch_per_thread(int64_t results, int64_t depth) {
-  return Scratch::room<T>(gemm_scratch<T>(results, results, depth));
+int64_t scratch_per_thread(int64_t side, int64_t depth) {
+  return Scratch::room<T>(gemm_scratch<T>(side, side, depth));
 }
 
 template <class T>
@@ -220,7 +220,7 @@ void multiply(Product& product, T alpha, T beta, Scratch scratch) {
   const auto piece_at = [&](int64_t piece, int64_t index) {
     return Matrix<T>{pieces + piece * results + index * rows * cols, rows, cols, cols, 1};
   };
-  const int64_t each = scratch_per_thread<T>(results, depth);
+  const int64_t each = scratch_per_thread<T>(std::max(rows, cols), depth);
   const int threads = std::min(useful_threads(results, depth), scratch.workers(each));
   const Grid grid = cut_result<T>(product, method, count * cuts, threads);
   const bool scaled = alpha != 1 || beta != 1;
@@ -261,11 +261,12 @@ void product(bool transpose_left, bool transpose_right, double alpha, double bet
 }
 RUSHLIGHT_KERNEL(product);
 
-int64_t product_scratch(int64_t results, int64_t depth, bool is_double) {
+// `side` bounds the rows, with any batch folded into them, and the columns.
+int64_t product_scratch(int64_t results, int64_t side, int64_t depth, bool is_double) {
   return with_float_type(is_double ? DType::Float64 : DType::Float32, [&]<class T>(T) {
     const int64_t cuts = depth_cuts(results, depth);
     return (cuts > 1 ? Scratch::room<T>(cuts * results) : 0) +
-           useful_threads(results, depth) * scratch_per_thread<T>(results, depth);
+           useful_threads(results, depth) * scratch_per_thread<T>(side, depth);
   });
 }
 RUSHLIGHT_KERNEL(product_scratch);

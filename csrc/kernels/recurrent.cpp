@@ -35,6 +35,16 @@ RUSHLIGHT_INLINE void store_at(const Matrix<T>& matrix, int64_t i, int64_t j, Ve
   store_first(&matrix(i, j), lanes, matrix.cols - j);
 }
 
+// A task's part of each row is too short for the processor to see it coming. Unless it is inlined, GCC drops
+// this function as one without effects.
+template <class T>
+RUSHLIGHT_INLINE void prefetch(const Matrix<T>& matrix) {
+  if (!matrix.data) return;
+  for (int64_t i = 0; i < matrix.rows; ++i) {
+    for (int64_t j = 0; j < matrix.cols; j += 64 / sizeof(T)) __builtin_prefetch(&matrix(i, j), 0, 2);
+  }
+}
+
 // The samples and hidden units of one task.
 struct Part {
   int64_t sample, unit;
@@ -93,7 +103,12 @@ class Recurrence {
     a = a.block(part.sample, 0, kSamples, depth_);
     if (packs_) {
       const RightPanels<T> panels = right_packed<T>(scratch_ + which * size_, depth_).from(0, part.unit);
-      multiply_panels<T>(left_in_place(a), panels, depth_, c, addend);
+      // A last tile of one or two rows would have too few sums to hide their latency, so it gets four.
+      const int64_t cut = c.rows > kTileRows && (c.rows - 1) % kTileRows < 2 ? c.rows - 4 : c.rows;
+      for (int64_t top = 0; top < c.rows; top += cut) {
+        const auto rows = [&](auto matrix) { return matrix.block(top, 0, cut, matrix.cols); };
+        multiply_panels<T>(left_in_place(rows(a)), panels, depth_, rows(c), rows(addend));
+      }
     } else {
       gemm<T>(a, weights_[which].block(0, part.unit, depth_, kUnits), c, addend, scratch_ + worker * each_ / sizeof(T));
     }
@@ -116,20 +131,27 @@ Recurrence<T> plan(bool backward, int64_t steps, int64_t batch, int64_t hidden, 
                   : Recurrence<T>(steps, batch, kGates, state, hidden);
 }
 
-// Applies the activations to `gates` in place, and fills `cell` and `out`.
+// Sets each vector of `to` to compute(i, j).
+template <class T, class Compute>
+void fill_with(Matrix<T> to, const Compute& compute) {
+  for (int64_t i = 0; i < to.rows; ++i) {
+    for (int64_t j = 0; j < to.cols; j += kLanes<T>) store_at(to, i, j, compute(i, j));
+  }
+}
+
+// Applies the activations to `gates` in place, and fills `cell` and `out`. In one loop, the chain of dependent
+// instructions would be too long for the processor to overlap iterations.
 template <class T>
 void advance_cells(const std::array<Matrix<T>, kGates>& gates, Matrix<const T> before, Matrix<T> cell, Matrix<T> out) {
-  for (int64_t i = 0; i < cell.rows; ++i) {
-    for (int64_t j = 0; j < cell.cols; j += kLanes<T>) {
-      const Vec<T> active[] = {sigmoid(load_at(gates[0], i, j)), sigmoid(load_at(gates[1], i, j)),
-                               tanh(load_at(gates[2], i, j)), sigmoid(load_at(gates[3], i, j))};
-      const auto& [input, forget, candidate, output] = active;
-      const Vec<T> updated = forget * load_at(before, i, j) + input * candidate;
-      for (int gate = 0; gate < kGates; ++gate) store_at(gates[gate], i, j, active[gate]);
-      store_at(cell, i, j, updated);
-      store_at(out, i, j, output * tanh(updated));
-    }
+  const Matrix<T> input = gates[0], forget = gates[1], candidate = gates[2], output = gates[3];
+  for (const Matrix<T>& gate : {input, forget, output}) {
+    fill_with(gate, [=](int64_t i, int64_t j) { return sigmoid(load_at(gate, i, j)); });
   }
+  fill_with(candidate, [=](int64_t i, int64_t j) { return tanh(load_at(candidate, i, j)); });
+  fill_with(cell, [=](int64_t i, int64_t j) {
+    return load_at(forget, i, j) * load_at(before, i, j) + load_at(input, i, j) * load_at(candidate, i, j);
+  });
+  fill_with(out, [=](int64_t i, int64_t j) { return load_at(output, i, j) * tanh(load_at(cell, i, j)); });
 }
 
 void lstm(const Array& inputs, const Array& h0, const Array& c0, const Array& weight, const Array& out,
@@ -148,7 +170,12 @@ void lstm(const Array& inputs, const Array& h0, const Array& c0, const Array& we
       recurrence.for_each_part(hidden, [&](Part part, int worker) {
         const auto given = part.of_gates(matrix_at<const T>(inputs, t));
         const auto sums = part.of_gates(matrix_at<T>(gates, t));
-        for (int gate = 0; gate < kGates; ++gate) recurrence.multiply(part, worker, h, gate, sums[gate], given[gate]);
+        prefetch(part.of(matrix_at<T>(cells, t)));
+        prefetch(part.of(matrix_at<T>(out, t)));
+        for (int gate = 0; gate < kGates; ++gate) {
+          prefetch(given[gate]);
+          recurrence.multiply(part, worker, h, gate, sums[gate], given[gate]);
+        }
         advance_cells(sums, part.of(c), part.of(matrix_at<T>(cells, t)), part.of(matrix_at<T>(out, t)));
       });
     }
@@ -168,10 +195,10 @@ struct CellGradients {
       for (int64_t j = 0; j < cell.cols; j += kLanes<T>) {
         const auto at = [&](const Matrix<const T>& matrix) { return load_at(matrix, i, j); };
         const Vec<T> input = at(gates[0]), forget = at(gates[1]), candidate = at(gates[2]), output = at(gates[3]);
-        const Vec<T> squashed = tanh(at(cell)), to_out = at(grad_out);
+        const Vec<T> squashed = tanh(at(cell)), to_out = at(grad_out), previous = at(before);
         const Vec<T> to_cell = at(grad_cell) + at(grad_carried) + to_out * output * (1 - squashed * squashed);
         store_at(grad_gates[0], i, j, to_cell * candidate * (input * (1 - input)));
-        store_at(grad_gates[1], i, j, to_cell * at(before) * (forget * (1 - forget)));
+        store_at(grad_gates[1], i, j, to_cell * previous * (forget * (1 - forget)));
         store_at(grad_gates[2], i, j, to_cell * input * (1 - candidate * candidate));
         store_at(grad_gates[3], i, j, to_out * squashed * (output * (1 - output)));
         store_at(grad_before, i, j, to_cell * forget);
@@ -199,12 +226,15 @@ void lstm_backward(const Array& grad_out, const Array& grad_cells, const Array& 
                               at(grad_out, t),
                               at(grad_cells, t),
                               {}};
+        const auto grad_gates = part.of_gates(matrix_at<T>(grad_inputs, t));
+        for (int gate = 0; gate < kGates; ++gate) prefetch(step.gates[gate]), prefetch(grad_gates[gate]);
+        for (const auto& matrix : {step.before, step.grad_out, step.grad_cell}) prefetch(matrix);
         if (t + 1 < steps) {
           recurrence.multiply(part, worker, matrix_at<const T>(grad_inputs, t + 1), 0, part.of(grad_h), step.grad_out);
           step.grad_out = part.of(grad_h);
           step.grad_carried = part.of(grad_c);
         }
-        step.fill(part.of_gates(matrix_at<T>(grad_inputs, t)), part.of(grad_c));
+        step.fill(grad_gates, part.of(grad_c));
       });
     }
     recurrence.for_each_part(state, [&](Part part, int worker) {

@@ -53,7 +53,7 @@ ROWS = [
             sample(floats(2, 5, 3), states(4, 2), scales(), 3, 4, num_layers=2, batch_first=True, bidirectional=True),
             sample(floats(4, 2, 3), states(4, 2, state=2), scales(), 3, 4, 2, bidirectional=True, proj_size=2),
             sample(floats(3, 2, 3), None, scales(), 3, 4, num_layers=2, dropout=1.0),
-            sample(floats(3, 101, 9), states(1, 101, hidden=75), scales(26_000), 9, 75),  # Several tasks each way.
+            sample(floats(3, 104, 9), states(1, 104, hidden=75), scales(26_000), 9, 75),  # Several tasks each way.
         ],
         errors=[
             raises("2D or 3D, got 1D", sample(floats(3), None, scales(), 3, 4)),

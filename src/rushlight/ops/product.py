@@ -18,7 +18,7 @@ from rushlight.core.numbers import fit_number
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor
-from rushlight.ops.destination import deliver, evaluate
+from rushlight.ops.destination import deliver
 
 
 @primitive
@@ -154,43 +154,47 @@ _MATMUL_BY_RANKS = {kind.ranks: kind("matmul") for kind in (Dot, Mv, Mm)}
 _LINEAR, _LINEAR_MM, _LINEAR_ADDMM = (kind("linear", transpose_right=True) for kind in (Matmul, Mm, Addmm))
 
 
+def _multiply(op: Matmul, out: Tensor | None, left: Tensor, right: Tensor, addend: Tensor | None = None) -> Tensor:
+    return deliver(op.name, apply(op, left, right, addend), out)
+
+
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     ranks = tensor_spec("matmul", input).ndim, tensor_spec("matmul", other).ndim
-    return evaluate(_MATMUL_BY_RANKS.get(ranks, _MATMUL), out, input, other, None)
+    return _multiply(_MATMUL_BY_RANKS.get(ranks, _MATMUL), out, input, other)
 
 
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(_DOT, out, input, tensor, None)
+    return _multiply(_DOT, out, input, tensor)
 
 
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(_MV, out, input, vec, None)
+    return _multiply(_MV, out, input, vec)
 
 
 def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(_MM, out, input, mat2, None)
+    return _multiply(_MM, out, input, mat2)
 
 
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(_BMM, out, input, mat2, None)
+    return _multiply(_BMM, out, input, mat2)
 
 
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
-    return evaluate(_scaled(Addmv, input, alpha, beta), out, mat, vec, input)
+    return _multiply(_scaled(Addmv, input, alpha, beta), out, mat, vec, input)
 
 
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
-    return evaluate(_scaled(Addmm, input, alpha, beta), out, mat1, mat2, input)
+    return _multiply(_scaled(Addmm, input, alpha, beta), out, mat1, mat2, input)
 
 
 def baddbmm(
     input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
 ) -> Tensor:
-    return evaluate(_scaled(Baddbmm, input, alpha, beta), out, batch1, batch2, input)
+    return _multiply(_scaled(Baddbmm, input, alpha, beta), out, batch1, batch2, input)
 
 
 def _scaled(kind: type[Matmul], input: Tensor, alpha: Number, beta: Number) -> Matmul:

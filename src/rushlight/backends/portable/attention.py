@@ -44,7 +44,7 @@ def _tiles(
     for number, head in enumerate(itertools.product(*map(range, query.shape[:-2]))):
         key_head = (*head[:-1], head[-1] * key.shape[-3] // query.shape[-3]) if head else ()
         for top in range(0, queries, height):
-            rows = (*head, slice(top, top + height))
+            rows: tuple[Any, ...] = (*head, slice(top, top + height))
             scores = xp.matmul(query[rows], key[key_head].T, dtype=dtype)
             scores *= scale
             if mask is not None:

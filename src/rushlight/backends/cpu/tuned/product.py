@@ -23,5 +23,6 @@ def product(
 ) -> Launch | None:
     if out.dtype not in FLOATS or out.ndim == MAX_DIMS:  # A vector's missing dimension needs a place.
         return None
-    scratch = library.product_scratch(out.numel, left.shape[-2 if transpose_left else -1], out.dtype.itemsize == 8)
+    cols, depth = out.shape[-1] if right.ndim > 1 else 1, left.shape[-2 if transpose_left else -1]
+    scratch = library.product_scratch(out.numel, max(out.numel // cols, cols), depth, out.dtype.itemsize == 8)
     return Launch(partial(library.product, transpose_left, transpose_right, alpha, beta), scratch)
