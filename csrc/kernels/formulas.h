@@ -1,0 +1,101 @@
+// What each pointwise kernel computes, on vectors of float or double. A truth value is 1 or 0.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/vector_math.h"
+
+namespace rushlight::formulas {
+
+#define RUSHLIGHT_FORMULA template <class V, class T = LaneOf<V>> RUSHLIGHT_INLINE V
+
+template <class V>
+RUSHLIGHT_INLINE V truth(MaskOf<V> holds) {
+  return holds ? V{} + 1 : V{};
+}
+
+RUSHLIGHT_FORMULA add(V a, V b) { return a + b; }
+RUSHLIGHT_FORMULA sub(V a, V b) { return a - b; }
+RUSHLIGHT_FORMULA mul(V a, V b) { return a * b; }
+RUSHLIGHT_FORMULA div(V a, V b) { return a / b; }
+RUSHLIGHT_FORMULA neg(V x) { return -x; }
+RUSHLIGHT_FORMULA add_scaled(V a, V b, V alpha) { return a + b * alpha; }
+RUSHLIGHT_FORMULA scaled_product(V a, V b, V c, V scale) { return a * (b * c * scale); }
+RUSHLIGHT_FORMULA addcmul(V x, V a, V b, V value) { return x + value * a * b; }
+RUSHLIGHT_FORMULA addcdiv(V x, V a, V b, V value) { return x + value * a / b; }
+
+RUSHLIGHT_FORMULA lerp(V start, V end, V weight) {
+  const auto near_start = rushlight::abs(weight) < T(0.5);
+  return (near_start ? start : end) + (near_start ? weight : weight - 1) * (end - start);
+}
+
+// All lanes of `exponent` are equal.
+RUSHLIGHT_FORMULA pow_number(V x, V exponent) {
+  const T power = exponent[0];
+  if (power == 2) return x * x;
+  if (power == 3) return x * x * x;
+  if (power == 1) return x;
+  if (power == -1) return 1 / x;
+  if (power == -2) return 1 / (x * x);
+  if (power == T(0.5)) return rushlight::sqrt(x);
+  if (power == T(-0.5)) return 1 / rushlight::sqrt(x);
+  return map_lanes(x, [power](T lane) { return std::pow(lane, power); });
+}
+
+RUSHLIGHT_FORMULA abs(V x) { return rushlight::abs(x); }
+RUSHLIGHT_FORMULA sign(V x) { return truth<V>(x > 0) - truth<V>(x < 0); }
+RUSHLIGHT_FORMULA reciprocal(V x) { return 1 / x; }
+RUSHLIGHT_FORMULA sqrt(V x) { return rushlight::sqrt(x); }
+RUSHLIGHT_FORMULA rsqrt(V x) { return 1 / sqrt(x); }
+RUSHLIGHT_FORMULA exp(V x) { return rushlight::exp(x); }
+RUSHLIGHT_FORMULA log(V x) { return rushlight::log(x); }
+RUSHLIGHT_FORMULA erf(V x) { return rushlight::erf(x); }
+
+RUSHLIGHT_FORMULA eq(V a, V b) { return truth<V>(a == b); }
+RUSHLIGHT_FORMULA ne(V a, V b) { return truth<V>(a != b); }
+RUSHLIGHT_FORMULA lt(V a, V b) { return truth<V>(a < b); }
+RUSHLIGHT_FORMULA le(V a, V b) { return truth<V>(a <= b); }
+RUSHLIGHT_FORMULA gt(V a, V b) { return truth<V>(a > b); }
+RUSHLIGHT_FORMULA ge(V a, V b) { return truth<V>(a >= b); }
+
+RUSHLIGHT_FORMULA where(V condition, V a, V b) { return condition != 0 ? a : b; }
+RUSHLIGHT_FORMULA masked_fill(V x, V mask, V value) { return where(mask, value, x); }
+RUSHLIGHT_FORMULA maximum(V a, V b) { return rushlight::maximum(a, b); }
+RUSHLIGHT_FORMULA minimum(V a, V b) { return rushlight::minimum(a, b); }
+RUSHLIGHT_FORMULA clamp(V x, V low, V high) { return minimum(maximum(x, low), high); }
+
+RUSHLIGHT_FORMULA tanh(V x) { return rushlight::tanh(x); }
+RUSHLIGHT_FORMULA tanh_backward(V upstream, V y) { return upstream * (1 - y * y); }
+RUSHLIGHT_FORMULA sigmoid(V x) { return rushlight::sigmoid(x); }
+RUSHLIGHT_FORMULA sigmoid_backward(V upstream, V y) { return upstream * (1 - y) * y; }
+RUSHLIGHT_FORMULA relu(V x) { return x < 0 ? V{} : x; }
+RUSHLIGHT_FORMULA relu_backward(V upstream, V y) { return y <= 0 ? V{} : upstream; }
+RUSHLIGHT_FORMULA leaky_relu_backward(V upstream, V x, V slope) { return x > 0 ? upstream : upstream * slope; }
+RUSHLIGHT_FORMULA leaky_relu(V x, V slope) { return leaky_relu_backward(x, x, slope); }
+RUSHLIGHT_FORMULA silu(V x) { return x / (1 + exp(-x)); }
+
+RUSHLIGHT_FORMULA silu_backward(V upstream, V x) {
+  const V gate = sigmoid(x);
+  return upstream * gate * (1 + x * (1 - gate));
+}
+
+RUSHLIGHT_FORMULA gelu(V x) { return x * Normal<V>(x).mass; }
+
+RUSHLIGHT_FORMULA gelu_backward(V upstream, V x) {
+  const Normal<V> normal(x);
+  return upstream * (normal.mass + x * normal.density);
+}
+
+// (1 + tanh(u)) / 2 is sigmoid(2u).
+inline constexpr double kGeluScale = 1.5957691216057308, kGeluBend = 0.044715;
+RUSHLIGHT_FORMULA gelu_gate(V x) { return sigmoid(T(kGeluScale) * x * (1 + T(kGeluBend) * x * x)); }
+RUSHLIGHT_FORMULA gelu_tanh(V x) { return x * gelu_gate(x); }
+
+RUSHLIGHT_FORMULA gelu_tanh_backward(V upstream, V x) {
+  const V gate = gelu_gate(x);
+  return upstream * (gate + gate * (1 - gate) * x * T(kGeluScale) * (1 + T(3 * kGeluBend) * x * x));
+}
+
+#undef RUSHLIGHT_FORMULA
+
+}  // namespace rushlight::formulas

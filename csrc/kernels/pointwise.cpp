@@ -1,0 +1,203 @@
+// Runs the formulas of formulas.h over arrays of any strides.
+//
+// A formula is compiled into one loop, over rows of whole vectors. Whatever does not have that form (a tail, other
+// strides, bools) is staged through a small buffer, so an element's bits never depend on where it lies.
+#include <utility>
+
+#include "kernels/bind.h"
+#include "kernels/copy_tile.h"
+#include "kernels/formulas.h"
+#include "kernels/loop_nest.h"
+
+namespace rushlight {
+namespace {
+
+constexpr int64_t kStageBytes = 4096;
+
+// Rows of vectors. A `step` of zero repeats one vector along the row.
+template <class T>
+struct Stream {
+  T* data;
+  int64_t row_stride, step;
+};
+
+// streams[0] receives the result.
+template <class T>
+using VectorLoop = void (*)(const Stream<T>* streams, int64_t rows, int64_t vectors);
+
+template <class T, auto kFormula, size_t... kOperand>
+void vector_loop(const Stream<T>* streams, int64_t rows, int64_t vectors) {
+  const Stream<T> out = streams[0], in[] = {streams[kOperand + 1]...};
+  for (int64_t row = 0; row < rows; ++row) {
+    T* to = out.data + row * out.row_stride;
+    const T* from[] = {in[kOperand].data + row * in[kOperand].row_stride...};
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < vectors; ++i) {
+      store<T>(to + i * kLanes<T>, kFormula(load(from[kOperand])...));
+      ((from[kOperand] += in[kOperand].step), ...);
+    }
+  }
+}
+
+template <class T>
+class Mapper {
+ public:
+  Mapper(VectorLoop<T> loop, const Array* const* arrays, int count)
+      : loop_(loop), arrays_(arrays), count_(count), tiling_(arrays, count) {}
+
+  void run() const {
+    bool stages = false;
+    for (int i = 0; i < count_; ++i) stages |= !is_in_place(i) && !is_constant(i);
+    tiling_.for_each(stages ? kStage : kTaskElements / 2, kLanes<T>, [&](Offsets at, int64_t rows, int64_t cols) {
+      const int64_t tail = cols % kLanes<T>;
+      if (cols > tail) map_tile(at, rows, cols - tail);
+      if (!tail) return;
+      advance(at, 0, cols - tail);
+      for (constexpr int64_t kRows = kStage / kLanes<T>; rows > 0; rows -= kRows, advance(at, kRows, 0)) {
+        map_tile(at, std::min(rows, kRows), tail);
+      }
+    });
+  }
+
+ private:
+  static constexpr int64_t kStage = kStageBytes / sizeof(T);
+
+  bool is_flags(int i) const { return arrays_[i]->dtype == DType::Bool; }
+  bool is_in_place(int i) const { return !is_flags(i) && tiling_.col_stride(i) == 1; }
+  bool is_constant(int i) const { return i > 0 && !tiling_.col_stride(i) && !tiling_.row_stride(i); }
+
+  void advance(Offsets& at, int64_t rows, int64_t cols) const {
+    for (int i = 0; i < count_; ++i) at[i] += rows * tiling_.row_stride(i) + cols * tiling_.col_stride(i);
+  }
+
+  template <class Element>
+  Matrix<Element> tile_of(int i, int64_t offset, int64_t rows, int64_t cols) const {
+    return {arrays_[i]->data<Element>() + offset, rows, cols, tiling_.row_stride(i), tiling_.col_stride(i)};
+  }
+
+  // `cols` is a multiple of the lanes, or fewer than them.
+  void map_tile(const Offsets& at, int64_t rows, int64_t cols) const {
+    alignas(64) T stages[kMaxArrays][kStage];
+    Stream<T> streams[kMaxArrays];
+    const int64_t width = round_up(cols, kLanes<T>);
+    for (int i = 0; i < count_; ++i) {
+      if (is_in_place(i) && cols == width) {
+        streams[i] = {arrays_[i]->data<T>() + at[i], tiling_.row_stride(i), kLanes<T>};
+      } else {
+        streams[i] = i ? stage(i, at[i], rows, cols, stages[i]) : Stream<T>{stages[0], width, kLanes<T>};
+      }
+    }
+    loop_(streams, rows, width / kLanes<T>);
+    if (streams[0].data != stages[0]) return;
+    const Matrix<const T> result{stages[0], rows, cols, width, 1};
+    if (is_flags(0)) return copy_tile(result, tile_of<Flag>(0, at[0], rows, cols));
+    copy_tile(result, tile_of<T>(0, at[0], rows, cols));
+  }
+
+  // Copies a tile of an operand into `room`, but only once what repeats.
+  Stream<T> stage(int i, int64_t offset, int64_t rows, int64_t cols, T* room) const {
+    if (arrays_[i]->is_number()) {
+      store(room, splat(static_cast<T>(arrays_[i]->real)));
+      return {room, 0, 0};
+    }
+    if (!tiling_.row_stride(i)) rows = 1;
+    if (!tiling_.col_stride(i)) cols = kLanes<T>;
+    const int64_t width = round_up(cols, kLanes<T>);
+    if (cols < width) std::fill_n(room, rows * width, T(1));  // Stale lanes could be subnormal, and so slow.
+    const Matrix<T> staged{room, rows, cols, width, 1};
+    if (is_flags(i)) {
+      copy_tile(tile_of<const Flag>(i, offset, rows, cols), staged);
+    } else {
+      copy_tile(tile_of<const T>(i, offset, rows, cols), staged);
+    }
+    return {room, rows > 1 ? width : 0, tiling_.col_stride(i) ? kLanes<T> : 0};
+  }
+
+  VectorLoop<T> loop_;
+  const Array* const* arrays_;
+  int count_;
+  Tiling tiling_;
+};
+
+// The arrays, of which the first is the result, are of one floating-point dtype or bool.
+void map(VectorLoop<float> on_floats, VectorLoop<double> on_doubles, const Array* const* arrays, int count) {
+  const auto is_single = [](const Array* each) { return each->dtype == DType::Float32; };
+  if (std::any_of(arrays, arrays + count, is_single)) return Mapper<float>(on_floats, arrays, count).run();
+  Mapper<double>(on_doubles, arrays, count).run();
+}
+
+template <size_t>
+using Operand = const Array&;
+
+template <auto kOnFloats, auto kOnDoubles, size_t... kOperand>
+void pointwise(Operand<kOperand>... operands, const Array& out) {
+  const Array* arrays[] = {&out, &operands...};
+  map(vector_loop<float, kOnFloats, kOperand...>, vector_loop<double, kOnDoubles, kOperand...>, arrays,
+      std::size(arrays));
+}
+
+template <class V, class... Operands>
+constexpr size_t arity(V (*)(Operands...)) {
+  return sizeof...(Operands);
+}
+
+template <auto kOnFloats, auto kOnDoubles>
+bool register_formula(const char* name) {
+  static_assert(arity(kOnFloats) < kMaxArrays);
+  return [name]<size_t... kOperand>(std::index_sequence<kOperand...>) {
+    constexpr void (*kKernel)(Operand<kOperand>..., const Array&) = pointwise<kOnFloats, kOnDoubles, kOperand...>;
+    return register_kernel<kKernel>(name);
+  }(std::make_index_sequence<arity(kOnFloats)>{});
+}
+
+#define RUSHLIGHT_POINTWISE(name) \
+  [[maybe_unused]] const bool name##_is_registered = \
+      register_formula<formulas::name<Vec<float>>, formulas::name<Vec<double>>>(#name)
+
+RUSHLIGHT_POINTWISE(add);
+RUSHLIGHT_POINTWISE(sub);
+RUSHLIGHT_POINTWISE(mul);
+RUSHLIGHT_POINTWISE(div);
+RUSHLIGHT_POINTWISE(neg);
+RUSHLIGHT_POINTWISE(add_scaled);
+RUSHLIGHT_POINTWISE(scaled_product);
+RUSHLIGHT_POINTWISE(addcmul);
+RUSHLIGHT_POINTWISE(addcdiv);
+RUSHLIGHT_POINTWISE(lerp);
+RUSHLIGHT_POINTWISE(pow_number);
+RUSHLIGHT_POINTWISE(abs);
+RUSHLIGHT_POINTWISE(sign);
+RUSHLIGHT_POINTWISE(reciprocal);
+RUSHLIGHT_POINTWISE(sqrt);
+RUSHLIGHT_POINTWISE(rsqrt);
+RUSHLIGHT_POINTWISE(exp);
+RUSHLIGHT_POINTWISE(log);
+RUSHLIGHT_POINTWISE(erf);
+RUSHLIGHT_POINTWISE(eq);
+RUSHLIGHT_POINTWISE(ne);
+RUSHLIGHT_POINTWISE(lt);
+RUSHLIGHT_POINTWISE(le);
+RUSHLIGHT_POINTWISE(gt);
+RUSHLIGHT_POINTWISE(ge);
+RUSHLIGHT_POINTWISE(where);
+RUSHLIGHT_POINTWISE(masked_fill);
+RUSHLIGHT_POINTWISE(maximum);
+RUSHLIGHT_POINTWISE(minimum);
+RUSHLIGHT_POINTWISE(clamp);
+RUSHLIGHT_POINTWISE(tanh);
+RUSHLIGHT_POINTWISE(tanh_backward);
+RUSHLIGHT_POINTWISE(sigmoid);
+RUSHLIGHT_POINTWISE(sigmoid_backward);
+RUSHLIGHT_POINTWISE(relu);
+RUSHLIGHT_POINTWISE(relu_backward);
+RUSHLIGHT_POINTWISE(leaky_relu);
+RUSHLIGHT_POINTWISE(leaky_relu_backward);
+RUSHLIGHT_POINTWISE(silu);
+RUSHLIGHT_POINTWISE(silu_backward);
+RUSHLIGHT_POINTWISE(gelu);
+RUSHLIGHT_POINTWISE(gelu_backward);
+RUSHLIGHT_POINTWISE(gelu_tanh);
+RUSHLIGHT_POINTWISE(gelu_tanh_backward);
+
+}  // namespace
+}  // namespace rushlight

@@ -1,0 +1,34 @@
+"""Plans csrc/kernels/copy.cpp."""
+
+from __future__ import annotations
+
+import itertools
+
+import numpy as np
+
+from rushlight.backends.cpu.registry import FLOATS, Library, tuned
+from rushlight.backends.interface import Array, Launch, Layout
+
+CAST_SOURCES = (*FLOATS, np.dtype(np.bool_), np.dtype(np.uint8), np.dtype(np.int64))
+
+
+@tuned()
+def copy(library: Library, x: Layout, *, out: Layout) -> Launch | None:
+    is_tuned = x.dtype == out.dtype or (x.dtype in CAST_SOURCES and out.dtype in FLOATS)
+    return Launch(library.copy) if is_tuned else None
+
+
+@tuned()
+def fill(library: Library, value: type, *, out: Layout) -> Launch | None:
+    return Launch(library.fill) if out.dtype in FLOATS or (out.dtype == np.int64 and value is int) else None
+
+
+@tuned()
+def cat(library: Library, *parts: Layout, dim: int, out: Layout) -> Launch:
+    starts = list(itertools.accumulate((part.shape[dim] for part in parts[:-1]), initial=0))
+
+    def run(*arrays: Array) -> None:
+        for start, part in zip(starts, arrays, strict=False):  # The last array is the result.
+            library.copy_part(dim, start, part, arrays[-1])
+
+    return Launch(run)

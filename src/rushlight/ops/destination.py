@@ -1,0 +1,72 @@
+"""Where a result goes: to a new tensor, to the one given as `out=`, or over the first operand."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, ParamSpec
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import apply, apply_inplace
+from rushlight.core.modes import is_grad_enabled
+from rushlight.core.op import Op
+from rushlight.core.tensor import Tensor
+from rushlight.ops.promotion import as_tensor_operand
+
+P = ParamSpec("P")
+
+
+class _Overwrite(NamedTuple):
+    """What an in-place form passes as `out`. Unlike a real `out`, its target stays in the graph."""
+
+    target: Tensor
+
+
+def in_place(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Derive `add_` from `add`, which must hand its `out` to `evaluate`."""
+    call: Callable[..., Tensor] = function
+
+    def overwrite(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        return call(input, *args, out=_Overwrite(input), **kwargs)
+
+    overwrite.__name__ = overwrite.__qualname__ = f"{function.__name__}_"
+    overwrite.__module__, overwrite.__doc__ = function.__module__, f"`{function.__name__}`, written over `input`."
+    derived: Callable[..., Tensor] = overwrite
+    return derived
+
+
+def evaluate(op: Op, out: Tensor | _Overwrite | None, *operands: Any) -> Tensor:
+    if out is None:
+        return apply(op, *operands)
+    if not isinstance(out, _Overwrite):
+        return deliver(op.kernel, apply(op, *operands), out)
+    if operands[0] is out.target:
+        return apply_inplace(op, *operands)
+    # Promotion has replaced the target by a copy in a wider dtype.
+    return _write(op.kernel, apply(op, *operands), as_tensor_operand(op.kernel, out.target))
+
+
+def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:
+    """Return `result`, by way of `out` if that is given."""
+    if out is None:
+        return result
+    if result.requires_grad or (as_tensor_operand(name, out).requires_grad and is_grad_enabled()):
+        raise RuntimeError(
+            f"{name}(): functions with out=... arguments don't support automatic differentiation, "
+            "but one of the arguments requires grad"
+        )
+    if out.shape != result.shape:
+        out.resize_(result.shape)
+    return _write(name, result, out)
+
+
+def _write(name: str, result: Tensor, target: Tensor) -> Tensor:
+    if not dtypes.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(
+            f"{name}: result type {result.dtype.legacy_name} can't be cast to the desired output type "
+            f"{target.dtype.legacy_name}"
+        )
+    if result.shape != target.shape:
+        raise RuntimeError(
+            f"{name}: output with shape {list(target.shape)} doesn't match the broadcast shape {list(result.shape)}"
+        )
+    return target.copy_(result)
