@@ -35,7 +35,7 @@ def test_layers(torch, name, settings, shape):
     attributes = sorted((key, value) for key, value in vars(layer).items() if not key.startswith("_"))
     result = layer(torch.randn(shape, requires_grad=True))
     node = type((result[0] if isinstance(result, tuple) else result).grad_fn).__name__
-    return repr(layer), attributes, layer.state_dict(), result, node.partition("Backward")[0]
+    return repr(layer), attributes, layer.state_dict(), result, node
 
 
 @same_on_both

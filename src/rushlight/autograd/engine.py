@@ -77,10 +77,10 @@ class BackwardPass:
                         keeper.history.release(node.anchor)
                     node.anchor = None
             for edge in node.edges:
-                if edge is not None and isinstance(leaf := edge[0], AccumulateGrad):
-                    users[leaf] -= 1
-                    if not users[leaf]:
-                        self._finish_leaf(leaf)
+                if edge is not None and isinstance(target := edge[0], AccumulateGrad):
+                    users[target] -= 1
+                    if not users[target]:
+                        self._finish_leaf(target)
 
     def _useful(self, order: list[Node]) -> set[Node] | None:
         """The nodes that are goals or lead to one; None for all."""

@@ -16,7 +16,7 @@ from rushlight.core.dtypes import int64
 from rushlight.core.modes import state
 from rushlight.core.node import Edge, Gradients, Node, edge_to, named, set_history
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import DETACHED_VIEW, Tensor, read, uninitialized
+from rushlight.core.tensor import DETACHED_VIEW, Tensor, TensorFields, read, uninitialized
 
 
 class CopySlices(Node):
@@ -75,13 +75,13 @@ def _add_strided(zeros: Tensor, spec: Spec, start: int, values: Tensor) -> None:
     zeros.index_add_(0, addresses.as_strided(spec.shape, spec.strides, start).reshape(-1), values.reshape(-1))
 
 
-def base_of(view: Tensor) -> Tensor | None:
+def base_of(view: TensorFields) -> Tensor | None:
     """The base, unless an assignment to `.data` has parted the two."""
     base = view._base
     return base if base is not None and base._storage is view._storage else None
 
 
-def refresh(view: Tensor) -> None:
+def refresh(view: TensorFields) -> None:
     """Bring the history of a view up to date with writes to its base."""
     version = view._counter.version
     if view._view_version in (version, DETACHED_VIEW):
@@ -92,7 +92,7 @@ def refresh(view: Tensor) -> None:
         set_history(view, AsStridedBackward0(edge_to(base), base._spec, view._spec, view._offset - base._offset))
 
 
-def requires_grad(tensor: Tensor) -> bool:
+def requires_grad(tensor: TensorFields) -> bool:
     if tensor._base is not None:
         refresh(tensor)
     return tensor._requires_grad
@@ -126,4 +126,7 @@ def record_write(target: Tensor, node: Node | None, reads_target: bool, name: st
     kind, base = (named(CopySlices, name), target) if base is None else (CopySlices, base)
     if node is not None or base._requires_grad:
         old = edge_to(base) if base._requires_grad else None
-        set_history(base, kind(old, node and (node, 0), base._spec, target._spec, target._offset - base._offset))
+        set_history(
+            base,
+            kind(old, None if node is None else (node, 0), base._spec, target._spec, target._offset - base._offset),
+        )

@@ -21,7 +21,7 @@ class device:
         if isinstance(type, device) and index is None:
             return type
         if isinstance(type, int):
-            type, index = "cuda", type
+            return device("cuda", type)
         if not isinstance(type, str):
             raise TypeError(f"device: expected a name such as 'cpu', but got {type!r}")
         kind, colon, number = type.partition(":")

@@ -45,7 +45,7 @@ def formatted(spec: Spec, format: memory_format, dtype: dtypes.dtype | None = No
         raise TypeError(f"memory_format must be a torch.memory_format, not {type(format).__name__}")
     if spec.ndim != _RANKS[format]:
         raise RuntimeError(f"required rank {_RANKS[format]} tensor to use {format.name} format, not shape {spec.shape}")
-    strides = strides_in_order(spec.shape, (1, *range(spec.ndim - 1, 1, -1), 0))
+    strides = strides_in_order(spec.shape, _channels_last_order(spec.ndim))
     return Spec.of(spec.shape, dtype or spec.dtype, spec.device, strides)
 
 
@@ -53,3 +53,24 @@ def has_format(spec: Spec, format: memory_format) -> bool:
     if format in (contiguous_format, preserve_format):
         return spec.is_contiguous
     return spec.ndim == _RANKS.get(format, spec.ndim) and spec.lies_like(formatted(spec, format))
+
+
+def suggested_format(spec: Spec) -> memory_format:
+    """Channels last, if the strides grow from channels to columns, rows and images. A doubtful case is not."""
+    if spec.ndim not in (4, 5) or not spec.numel or not spec.strides[1]:
+        return contiguous_format
+    reach = 0
+    for dim in _channels_last_order(spec.ndim):
+        if spec.strides[dim] < reach or (dim == 0 and reach == spec.strides[1]):
+            return contiguous_format
+        reach = spec.strides[dim] * spec.shape[dim]
+    return channels_last if spec.ndim == 4 else channels_last_3d
+
+
+def suggests_channels_last(spec: Spec) -> bool:
+    return suggested_format(spec) is channels_last
+
+
+def _channels_last_order(ndim: int) -> tuple[int, ...]:
+    """The dimensions, innermost first."""
+    return 1, *range(ndim - 1, 1, -1), 0

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from rushlight.core.hooks import Hooks, RemovableHandle
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor
+from rushlight.core.tensor import Tensor, TensorFields
 from rushlight.memory.values import Anchor
 
 Edge: TypeAlias = "tuple[Node, int] | None"  # A node, and which of its results.
@@ -92,7 +92,7 @@ def edge_to(tensor: Tensor) -> tuple[Node, int]:
     return accumulator, 0
 
 
-def set_history(tensor: Tensor, node: Node, output: int = 0) -> None:
+def set_history(tensor: TensorFields, node: Node, output: int = 0) -> None:
     old = tensor._node
     if old is not None and old.hooks is not None and tensor._output in old.hooks.retaining:
         node.ensure_hooks().retaining[output] = old.hooks.retaining.pop(tensor._output)

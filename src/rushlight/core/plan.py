@@ -111,10 +111,10 @@ _plans: dict[tuple[Any, ...], Any] = {}
 def plan_for(op: Op, operands: Sequence[Any], form: Form = Form.NEW, targets: int = 0) -> Plan:
     key = [op, form]
     for operand in operands:
-        key.append(operand._spec if isinstance(operand, Tensor) else type(operand))  # type: ignore[arg-type]
+        key.append(operand._spec if isinstance(operand, Tensor) else type(operand))
     plan: Plan | None = _plans.get(tuple(key))
     if plan is None:
-        plan = Plan(op, form, targets, [None if spec is NoneType else spec for spec in key[2:]])  # type: ignore[comparison-overlap]
+        plan = Plan(op, form, targets, [None if spec is NoneType else spec for spec in key[2:]])
         _remember(tuple(key), plan)
     return plan
 

@@ -80,7 +80,7 @@ def new_tensor(
     return tensor
 
 
-def detached(tensor: Tensor) -> Tensor:
+def detached(tensor: TensorFields) -> Tensor:
     """The same elements and the same counter, with no history."""
     return new_tensor(tensor._storage, tensor._spec, tensor._offset, tensor._counter)
 

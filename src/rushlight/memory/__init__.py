@@ -108,4 +108,4 @@ def _bytes(size: object, allocator: Allocator) -> int:
         raise TypeError(f'a budget is a number of bytes, a size such as "2GiB", "auto" or None, not {size!r}')
     if not 1 <= float(size) < math.inf:
         raise ValueError(f"a budget must be at least 1 byte, but got {size!r}")
-    return math.floor(size)
+    return int(float(size))

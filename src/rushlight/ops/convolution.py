@@ -13,10 +13,11 @@ from typing import Any
 from rushlight.backends.interface import Shape
 from rushlight.core.checks import as_int, require_same_dtype
 from rushlight.core.dispatch import apply
+from rushlight.core.formats import suggests_channels_last
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.windows import Sizes, extent, images_like, per_dim, require_numbers, suggests_channels_last
+from rushlight.ops.windows import Sizes, extent, images_like, per_dim, require_numbers
 
 
 @dataclasses.dataclass

@@ -33,9 +33,8 @@ class Cat(Op):
                     f"{first.shape} and tensor {number} has shape {part.shape}"
                 )
         joined = first.with_size(dim, sum(part.shape[dim] for part in parts))
-        if all(formats.has_format(part, formats.channels_last) and not part.is_contiguous for part in parts):
-            return formats.formatted(joined, formats.channels_last)
-        return joined
+        suggested = set(map(formats.suggested_format, parts))
+        return formats.formatted(joined, suggested.pop()) if len(suggested) == 1 else joined
 
     def backward(self, grad: Tensor, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
         return apply_views(Split(self.dim, tuple(spec.shape[self.dim] for spec in specs)), grad)

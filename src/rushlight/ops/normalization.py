@@ -148,25 +148,16 @@ def group_norm(
         result = result * _spread(weight, x.ndim)
     elif bias is not None:
         result = result + _spread(bias, x.ndim)
-    return _dense(result.to(x.dtype), _has_channels_last(x))
+    return _dense(result.to(x.dtype), x)
 
 
 def _all_but_channels(ndim: int) -> Shape:
     return (0, *range(2, ndim))
 
 
-def _has_channels_last(x: Spec) -> bool:
-    if x.is_contiguous or x.ndim not in (4, 5):
-        return False
-    steps = [x.strides[dim] for dim in (*_all_but_channels(x.ndim), 1) if x.shape[dim] > 1]
-    return all(steps) and steps == sorted(steps, reverse=True)
-
-
-def _dense(x: Tensor, channels_last: bool) -> Tensor:
+def _dense(x: Tensor, like: Spec) -> Tensor:
     """`x` in one of the two layouts that the tuned kernels read."""
-    if not channels_last:
-        return x.contiguous()
-    return x.contiguous(formats.channels_last if x._spec.ndim == 4 else formats.channels_last_3d)
+    return x.contiguous(formats.contiguous_format if like.is_contiguous else formats.suggested_format(like))
 
 
 def _batch_norm_spec(x: Spec, **parameters: Spec | None) -> Spec:
@@ -194,7 +185,7 @@ class BatchNorm(Op):
             grad_x, grad_scale = _differentiable_backward(grad, x, scale, dims, self.eps)
             return grad_x, grad_scale.sum(dims), grad.sum(dims)
         # Two steps, so that the second can write over `grad`.
-        grad = _dense(grad, not x._spec.is_contiguous)
+        grad = _dense(grad, x._spec)
         sums = apply_many(BatchNormAffineBackward(self.eps), grad, x, mean, variance)
         return consume(BatchNormBackward(self.eps), grad, x, weight, mean, variance, *sums) if needs[0] else None, *sums
 
@@ -234,7 +225,7 @@ class BatchNormEval(Op):
     def grad_weight(self, grad: Tensor, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         if is_grad_enabled():
             return (grad * apply(self, x, None, None, mean, variance)).sum(_all_but_channels(x.ndim))
-        grad = _dense(grad, not x._spec.is_contiguous)
+        grad = _dense(grad, x._spec)
         return apply_many(BatchNormAffineBackward(self.eps), grad, x, mean, variance)[0]
 
     def grad_bias(self, grad: Tensor) -> Tensor:
@@ -274,7 +265,7 @@ def batch_norm(
     running = [each for each in (running_mean, running_var) if each is not None]
     if is_grad_enabled() and any(each.requires_grad for each in running):
         raise RuntimeError("batch_norm: is not differentiable with respect to running_mean and running_var")
-    x = _dense(input, _has_channels_last(spec))
+    x = _dense(input, spec)
 
     if not training:
         if len(running) < 2:

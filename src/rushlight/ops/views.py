@@ -61,6 +61,11 @@ class Squeeze(ViewOp):
 
 
 @primitive
+class SqueezeDim(Squeeze):
+    node_name = "SqueezeBackward1"
+
+
+@primitive
 class Alias(ViewOp):
     def infer(self, x: Spec) -> Views:
         return [(x, 0)]
@@ -232,7 +237,7 @@ def unsqueeze(input: Tensor, dim: int) -> Tensor:
 
 
 def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    return apply_view(Squeeze(None if dim is None else as_ints("squeeze", [dim])), input)
+    return apply_view(Squeeze(None) if dim is None else SqueezeDim(as_ints("squeeze", [dim])), input)
 
 
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
+from rushlight.core.formats import suggests_channels_last
 from rushlight.core.spec import Spec, strides_in_order
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -38,18 +39,6 @@ def extent(kernel_size: int, dilation: int) -> int:
 def require_numbers(name: str, x: Spec) -> None:
     if x.dtype is dtypes.bool:
         raise NotImplementedError(f"{name}: not implemented for {x.dtype}")
-
-
-def suggests_channels_last(x: Spec) -> bool:
-    """Whether the strides grow from channels to columns, rows and images. A doubtful case is not channels last."""
-    if x.ndim != 4 or not x.numel or not x.strides[1]:
-        return False
-    reach = 0
-    for dim in (1, 3, 2, 0):
-        if x.strides[dim] < reach or (dim == 0 and reach == x.strides[1]):
-            return False
-        reach = x.strides[dim] * x.shape[dim]
-    return True
 
 
 def images_like(x: Spec, shape: Shape, channels_last: bool | None = None) -> Spec:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from rushlight.autograd import api
 from rushlight.autograd.engine import retain_gradient
@@ -109,11 +109,11 @@ class HistoryMethods(TensorFields):
         create_graph: bool = False,
         inputs: api.Tensors | None = None,
     ) -> None:
-        api.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+        api.backward(cast(Tensor, self), gradient, retain_graph, create_graph, inputs=inputs)
 
     def retain_grad(self) -> None:
         self._require_history("retain_grad")
-        retain_gradient(self)
+        retain_gradient(cast(Tensor, self))
 
     @property
     def retains_grad(self) -> bool:

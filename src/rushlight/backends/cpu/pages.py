@@ -7,6 +7,7 @@ import ctypes
 import itertools
 import mmap
 import sys
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +33,7 @@ if _CAN_REMAP:
     _libc.mremap.restype, _libc.mremap.argtypes = _pointer, [_pointer, _size, _size, _int, _pointer]
 
 # One buffer over the whole address space, of which NumPy can view any range in a single cheap call.
-_ADDRESS_SPACE = (ctypes.c_ubyte * 2**62).from_address(mmap.PAGESIZE)
+_ADDRESS_SPACE: Any = (ctypes.c_ubyte * 2**62).from_address(mmap.PAGESIZE)
 
 
 class HostPages:
