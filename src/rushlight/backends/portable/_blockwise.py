@@ -14,7 +14,7 @@ from rushlight.backends.portable.registry import ArrayModule, kernel
 
 Formula = TypeVar("Formula", bound=Callable[..., Any])
 
-_BLOCK = 16384  # Elements.
+BLOCK = 16384  # Elements.
 
 
 def pointwise(
@@ -29,18 +29,18 @@ def pointwise(
         def run(xp: ArrayModule, *operands: Any, out: Any, **parameters: Any) -> None:
             if check:
                 check(xp, *operands, out=out)
-            if out.size <= _BLOCK:
+            if out.size <= BLOCK:
                 if out.size:
-                    out[...] = formula(xp, *map(_widen, operands), **parameters)
+                    out[...] = formula(xp, *map(widen, operands), **parameters)
                 return
             spread = [xp.broadcast_to(each, out.shape) if hasattr(each, "shape") else each for each in operands]
-            for block in _blocks(out.shape):
-                pieces = (_widen(each[block]) if hasattr(each, "shape") else each for each in spread)
+            for block in blocks(out.shape):
+                pieces = (widen(each[block]) if hasattr(each, "shape") else each for each in spread)
                 out[block] = formula(xp, *pieces, **parameters)
 
         def bound(*operands: object, out: Layout, **parameters: Any) -> int:
             sizes = [each.dtype.itemsize for each in (*operands, out) if isinstance(each, Layout)]
-            return (temporaries + sizes.count(2)) * min(out.numel, _BLOCK) * max(4, *sizes)
+            return (temporaries + sizes.count(2)) * min(out.numel, BLOCK) * max(4, *sizes)
 
         kernel(temporaries=bound, name=name or formula.__name__)(run)
         return formula
@@ -48,17 +48,17 @@ def pointwise(
     return register
 
 
-def _widen(operand: Any) -> Any:
+def widen(operand: Any) -> Any:
     """float16 computes in float32 and rounds once, as in PyTorch."""
     return operand.astype("float32") if hasattr(operand, "dtype") and operand.dtype.char == "e" else operand
 
 
-def _blocks(shape: Shape) -> Iterator[tuple[int | slice, ...]]:
+def blocks(shape: Shape) -> Iterator[tuple[int | slice, ...]]:
     """Indices that cover `shape`, which holds more than one block."""
     dim, inner = len(shape) - 1, 1
-    while inner * shape[dim] <= _BLOCK:
+    while inner * shape[dim] <= BLOCK:
         dim, inner = dim - 1, inner * shape[dim]
-    step = _BLOCK // inner
+    step = BLOCK // inner
     for outer in itertools.product(*map(range, shape[:dim])):
         for start in range(0, shape[dim], step):
             yield (*outer, slice(start, start + step))

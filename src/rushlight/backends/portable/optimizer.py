@@ -7,18 +7,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight.backends.interface import Array, Layout
-from rushlight.backends.portable._blockwise import _BLOCK, _blocks, _widen
+from rushlight.backends.portable._blockwise import BLOCK, blocks, widen
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 
 def _a_few_blocks(grad: Layout, *numbers: type, **parameters: Any) -> int:
-    return 10 * min(grad.numel, _BLOCK) * max(grad.dtype.itemsize, 4)
+    return 10 * min(grad.numel, BLOCK) * max(grad.dtype.itemsize, 4)
 
 
 def _pieces(grad: Array, *targets: Array) -> Iterator[list[Array]]:
     """Matching blocks of the gradient and the targets. What the caller leaves in the latter is written back."""
-    for block in _blocks(grad.shape) if grad.size > _BLOCK else [...]:
-        pieces = [_widen(array[block]) for array in (grad, *targets)]
+    for block in blocks(grad.shape) if grad.size > BLOCK else [...]:
+        pieces = [widen(array[block]) for array in (grad, *targets)]
         yield pieces
         for target, piece in zip(targets, pieces[1:], strict=True):
             target[block] = piece

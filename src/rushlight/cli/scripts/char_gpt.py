@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import nn
 
 CONTEXT, WIDTH, DEPTH, HEADS = 64, 64, 6, 4
-LEARNING_RATE = 6e-3
+LEARNING_RATE = 3e-3
 MOST_SYMBOLS = 256
 
 
