@@ -260,9 +260,9 @@ void multiply_panels(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t de
 template <class T>
 int64_t gemm_scratch(int64_t rows, int64_t cols, int64_t depth) {
   const int64_t side = std::max(rows, cols);  // The operands may trade places.
-  depth = std::min(depth, kBlockDepth);
-  return packed_right_size<T>(depth, std::min(side, kBlockCols<T>)) +
-         packed_left_size(std::min(side, kBlockRows), depth);
+  const int64_t right = packed_right_size<T>(std::min(depth, 2 * kBlockDepth), std::min(side, kBlockCols<T>));
+  return std::min(right, kBlockDepth * kBlockCols<T>) +
+         packed_left_size(std::min(side, kBlockRows), std::min(depth, kBlockDepth));
 }
 
 template <class T>
@@ -274,8 +274,9 @@ void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> add
   if (a.cols == 0) return multiply_panels<T>({a.data, 0, 0, 0}, {b.data, 0, 0}, 0, c, addend);
 
   const int64_t height = even_block(c.rows, kBlockRows, kTileRows);
-  const int64_t width = even_block(c.cols, kBlockCols<T>, kTileCols<T>);
-  const int64_t depth = even_block(a.cols, kBlockDepth, 1);
+  // An a that is never packed can have deeper, and so narrower, blocks. They halve the passes over c.
+  const int64_t depth = even_block(a.cols, a.col_stride == 1 ? 2 * kBlockDepth : kBlockDepth, 1);
+  const int64_t width = even_block(c.cols, kBlockCols<T> / ceil_div(depth, kBlockDepth), kTileCols<T>);
   T* const left_room = scratch + packed_right_size<T>(depth, width);
   for (int64_t row = 0; row < c.rows; row += height) {
     for (int64_t k = 0; k < a.cols; k += depth) {

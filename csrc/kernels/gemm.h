@@ -11,8 +11,8 @@
 //     RightPanels<T> weights = pack_right<T>(b, room);
 //     multiply_panels<T>(left_in_place<T>(a), weights, a.cols, c, {});
 //
-// Each element is summed in the order of the depth. Its bits depend neither on strides and packing, nor on how c is
-// cut into tasks, as long as the cuts fall on multiples of kTileRows and kTileCols.
+// Each element is summed in the order of the depth. If the rows of c are contiguous, no bit depends on how it is cut
+// into tasks, as long as the cuts fall on multiples of kTileRows and kTileCols.
 #pragma once
 
 #include <algorithm>
