@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
-from harness import assert_same_bits, forced_eviction, nothing_left, to_array
+from harness import assert_same_bits, forced_eviction, nothing_left, threads, to_array
 
 import rushlight as torch
 from rushlight import memory, nn
@@ -267,6 +267,14 @@ def test_segments_replay_from_their_own_inputs(books):
     assert books.peak_allocated < 17 * MIB and books.recomputed_operations <= 70
 
 
+def test_many_threads_need_no_larger_budget_than_one(books):
+    x = torch.ones(1024, 1024)
+    with threads(1):
+        x @ x
+    with threads(64), books.cap(books.peak_allocated):
+        assert (x @ x)[5, 7].item() == 1024
+
+
 def test_threads_train_at_once_under_one_budget(books):
     x = leaf()
     (expected,) = torch.autograd.grad(chain(x, 30).sum(), x)
@@ -278,10 +286,10 @@ def test_threads_train_at_once_under_one_budget(books):
 
     with books.cap(40 * MIB):
         memory.reset_peak_stats()
-        threads = [threading.Thread(target=train) for _ in range(3)]
-        for thread in threads:
+        workers = [threading.Thread(target=train) for _ in range(3)]
+        for thread in workers:
             thread.start()
-        for thread in threads:
+        for thread in workers:
             thread.join()
         assert agreed == [True] * 9 and books.peak_reserved <= 40 * MIB
 

@@ -118,10 +118,12 @@ def test_tuned_kernels_match_portable_ones(row):
 
 
 @each_row()
-def test_no_bit_depends_on_threads_or_eviction(row):
+def test_no_bit_depends_on_threads_scratch_or_eviction(row, monkeypatch):
     with threads(1):
         alone = run_all(row)
     with threads(3), forced_eviction():
+        assert_same_bits(run_all(row), alone)
+        monkeypatch.setattr("rushlight.core.plan._SCRATCH_SHARE", 0)
         assert_same_bits(run_all(row), alone)
 
 

@@ -30,10 +30,16 @@ PyObject* set_thread_count(PyObject*, PyObject* args) {
   Py_RETURN_NONE;
 }
 
+PyObject* set_thread_alone(PyObject*, PyObject* alone) {
+  set_alone(alone == Py_True);
+  Py_RETURN_NONE;
+}
+
 PyMethodDef methods[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "The instruction sets of this processor, best first."},
     {"get_threads", get_thread_count, METH_NOARGS, "How many threads a kernel may use."},
     {"set_threads", set_thread_count, METH_VARARGS, "Set how many threads a kernel may use."},
+    {"set_alone", set_thread_alone, METH_O, "Have the calling thread plan and work without the pool, or with it."},
     {nullptr, nullptr, 0, nullptr},
 };
 

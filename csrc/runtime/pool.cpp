@@ -115,6 +115,7 @@ class Pool {
 };
 
 std::atomic<int> thread_count{1};
+thread_local bool is_alone = false;
 
 // Never destroyed: helpers outlive main. A forked child has none of them, so it starts a new pool.
 Pool* pool = [] {
@@ -122,7 +123,7 @@ Pool* pool = [] {
   return new Pool;
 }();
 
-int threads() { return thread_count; }
+int threads() { return is_alone ? 1 : thread_count.load(); }
 
 void run(int64_t count, int workers, Task task, const void* context) {
   pool->run(count, static_cast<int>(std::min<int64_t>({count, workers, threads()})), task, context);
@@ -136,5 +137,7 @@ const PoolApi& pool_api() {
 }
 
 void set_threads(int count) { thread_count = count; }
+
+void set_alone(bool alone) { is_alone = alone; }
 
 }  // namespace rushlight

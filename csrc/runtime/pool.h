@@ -19,4 +19,7 @@ inline constexpr char kPoolCapsule[] = "rushlight.backends.cpu._runtime.pool";
 const PoolApi& pool_api();
 void set_threads(int count);
 
+// While this is set, `threads()` is 1 in the calling thread. That tells the least scratch that a kernel can run with.
+void set_alone(bool alone);
+
 }  // namespace rushlight

@@ -55,6 +55,7 @@ class Launch(NamedTuple):
     run: Callable[..., object]
     scratch: int = 0
     temporaries: int = 0  # Bytes that the array module allocates meanwhile. The budget sets them aside.
+    least_scratch: int | None = None  # With this much or more it gives the same bits, on fewer threads.
 
 
 class Pages(Protocol):

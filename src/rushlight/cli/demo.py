@@ -22,7 +22,6 @@ from rich.table import Table
 from rushlight import memory
 from rushlight.cli.text import printable, read_text
 from rushlight.compat import install
-from rushlight.core.threads import get_num_threads, set_num_threads
 from rushlight.memory.sizes import format_size
 
 # Run as a file and not imported, because it is a user's kind of program: it imports `torch`.
@@ -30,7 +29,6 @@ SCRIPT = Path(__file__).with_name("scripts") / "char_gpt.py"
 
 _STEPS, _SECONDS = 2000, 45  # Whichever runs out first.
 _REPORTS = 10
-_MOST_THREADS = 4  # So small a model has no work for more, and each one's scratch counts against the budget.
 _COMPARED_STEPS = 3
 _COMPARED_BATCH = 96  # Large enough that activations, which can be recomputed, are nearly all of the memory.
 
@@ -48,7 +46,6 @@ def demo(path: str | None, steps: int | None) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     try:
         install()
-        set_num_threads(min(get_num_threads(), _MOST_THREADS))
         script = SimpleNamespace(**runpy.run_path(str(SCRIPT)))
         text, source = "\n".join(topics.values()), "Python's help topics"
         if path is not None:

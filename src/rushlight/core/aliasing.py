@@ -126,7 +126,5 @@ def record_write(target: Tensor, node: Node | None, reads_target: bool, name: st
     kind, base = (named(CopySlices, name), target) if base is None else (CopySlices, base)
     if node is not None or base._requires_grad:
         old = edge_to(base) if base._requires_grad else None
-        set_history(
-            base,
-            kind(old, None if node is None else (node, 0), base._spec, target._spec, target._offset - base._offset),
-        )
+        write = None if node is None else (node, 0)
+        set_history(base, kind(old, write, base._spec, target._spec, target._offset - base._offset))

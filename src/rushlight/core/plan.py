@@ -13,10 +13,12 @@ from rushlight.core.op import Op
 from rushlight.core.op_node import Derivative
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
+from rushlight.memory.errors import OutOfMemoryError
 
 # The model of time by which eviction prices a replay. It is fixed, so that runs repeat.
 _SECONDS_PER_CALL, _BYTES_PER_SECOND, _FLOPS_PER_SECOND = 15e-6, 15e9, 100e9
 
+_SCRATCH_SHARE = 1 / 8  # Of a budget.
 _MAX_PLANS = 4096
 
 
@@ -59,7 +61,8 @@ class Plan:
             layouts = [spec.layout if isinstance(spec, Spec) else spec for spec in self.operands]
             results = [spec.layout for spec in self.results]
             launch = self.allocator.backend.resolve(op.kernel, layouts, results, op.parameters())
-        self.run, self.scratch, self.temporaries = launch
+        self.run, self.scratch, self.temporaries = launch.run, launch.scratch, launch.temporaries
+        self._least_scratch = launch.least_scratch or launch.scratch
 
         traffic = sum(min(spec.numel, spec.span) * spec.dtype.itemsize for spec in tensors) + self.temporaries
         self.cost = _SECONDS_PER_CALL + traffic / _BYTES_PER_SECOND + op.flops(*specs) / _FLOPS_PER_SECOND
@@ -71,8 +74,19 @@ class Plan:
     def reserve_extras(self, arguments: list[Any]) -> object:
         """Append the scratch to `arguments`. Hold the result while the kernel runs."""
         if self.scratch:
-            arguments.append(self.allocator.allocate(self.scratch + SCRATCH_PADDING))
+            arguments.append(self._reserve_scratch())
         return self.allocator.set_aside(self.temporaries) if self.temporaries else None
+
+    def _reserve_scratch(self) -> Array:
+        """Scratch grows with the thread count. So that a budget works on any machine, threads give way to it."""
+        budget, least = self.allocator.budget, self._least_scratch
+        size = self.scratch if budget is None else min(self.scratch, int(budget * _SCRATCH_SHARE))
+        if size > least:
+            try:
+                return self.allocator.allocate(size + SCRATCH_PADDING)
+            except OutOfMemoryError:
+                pass
+        return self.allocator.allocate(least + SCRATCH_PADDING)
 
     def replay(self, places: Sequence[Any], target: tuple[int, bool] | None, inputs: list[Array], spare: bool) -> Any:
         """Run again, as a recipe's `remake`.

@@ -39,7 +39,15 @@ class CpuBackend:
     def resolve(
         self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]
     ) -> Launch:
-        return registry.resolve(self._library, kernel, operands, results, parameters)
+        launch = registry.resolve(self._library, kernel, operands, results, parameters)
+        if not launch.scratch or self.threads() == 1:
+            return launch
+        try:
+            _runtime.set_alone(True)
+            alone = registry.resolve(self._library, kernel, operands, results, parameters)
+        finally:
+            _runtime.set_alone(False)
+        return launch._replace(least_scratch=alone.scratch)
 
     def view(self, shape: Shape, dtype: np.dtype[Any], buffer: Array, offset: int, strides: Shape, /) -> Array:
         return np.ndarray(shape, dtype, buffer, offset, strides)
