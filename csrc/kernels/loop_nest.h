@@ -61,7 +61,9 @@ struct LoopNest {
   // Where one of those iterations lies in `array`.
   int64_t offset(int array, int64_t index, int first = 0) const {
     int64_t total = 0;
-    for (int d = first; d < depth - 1; index /= loops[d++].size) total += index % loops[d].size * loops[d].strides[array];
+    for (int d = first; d < depth - 1; index /= loops[d++].size) {
+      total += index % loops[d].size * loops[d].strides[array];
+    }
     return first < depth ? total + index * loops[depth - 1].strides[array] : 0;
   }
 };

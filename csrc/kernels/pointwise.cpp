@@ -101,7 +101,15 @@ class Mapper {
       return {room, 0, 0};
     }
     if (!tiling_.row_stride(i)) rows = 1;
-    if (!tiling_.col_stride(i)) cols = kLanes<T>;
+    if (!tiling_.col_stride(i)) {
+      const auto element = [&](int64_t at) {
+        return is_flags(i) ? convert_element<T>(arrays_[i]->data<Flag>()[at]) : arrays_[i]->data<T>()[at];
+      };
+      for (int64_t row = 0; row < rows; ++row) {
+        store(room + row * kLanes<T>, splat(element(offset + row * tiling_.row_stride(i))));
+      }
+      return {room, rows > 1 ? kLanes<T> : 0, 0};
+    }
     const int64_t width = round_up(cols, kLanes<T>);
     if (cols < width) std::fill_n(room, rows * width, T(1));  // Stale lanes could be subnormal, and so slow.
     const Matrix<T> staged{room, rows, cols, width, 1};
@@ -110,7 +118,7 @@ class Mapper {
     } else {
       copy_tile(tile_of<const T>(i, offset, rows, cols), staged);
     }
-    return {room, rows > 1 ? width : 0, tiling_.col_stride(i) ? kLanes<T> : 0};
+    return {room, rows > 1 ? width : 0, kLanes<T>};
   }
 
   VectorLoop<T> loop_;

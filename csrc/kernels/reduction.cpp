@@ -5,6 +5,7 @@
 
 #include "kernels/bind.h"
 #include "kernels/loop_nest.h"
+#include "kernels/transpose.h"
 #include "kernels/vector_math.h"
 
 namespace rushlight {
@@ -33,10 +34,15 @@ struct Min : Sum {
 
 constexpr int64_t kBlockVectors = 128;  // Along a row, shared among kChains accumulators.
 constexpr int kChains = 4;
-constexpr int kBlockRows = 8;           // Down a column.
+constexpr int64_t kBlockRows = 16;      // Down a column.
 constexpr int64_t kStripCols = 512;     // Results that one task accumulates side by side.
 constexpr int64_t kMaxPartials = 4096;  // When results are few, each is computed in parts; this bounds all of them.
 constexpr int64_t kMaxParts = 64;
+
+template <int kDistance>
+struct Partner {
+  constexpr int operator()(int lane) const { return lane ^ kDistance; }
+};
 
 template <class Reducer, class T>
 class Reduction {
@@ -65,7 +71,9 @@ class Reduction {
     const Loop &across = kept_.loops[0], &along = reduced_.loops[0];
     // Vectors run over neighbouring results if those are what is contiguous, or if rows are too short to fill them.
     const bool by_columns = across.size >= kLanes<T> && (across.strides[0] == 1 || along.size < kLanes<T>);
-    const int64_t results = kept_.count(), width = by_columns ? std::min(across.size, kStripCols) : 1;
+    const int64_t results = kept_.count();
+    const int64_t widest = by_columns ? kStripCols : std::min(kStripCols, ceil_div(kTaskElements, count_));
+    const int64_t width = std::min(across.size, widest);
     const int64_t strips_per_row = ceil_div(across.size, width), strips = strips_per_row * kept_.count(1);
     const int64_t wanted_parts = std::min({count_ * width / kTaskElements, kMaxPartials / results, kMaxParts});
     const int64_t span = round_up(ceil_div(count_, std::max<int64_t>(wanted_parts, 1)), kBlockRows);
@@ -79,10 +87,11 @@ class Reduction {
         const int64_t first = part * span, last = std::min(count_, first + span);
         const T* x = x_ + kept_.offset(0, result);
         double totals[kStripCols];
+        std::fill_n(totals, round_up(cols, kLanes<T>), Reducer::kIdentity);
         if (by_columns) {
           reduce_columns(x, cols, first, last, totals);
         } else {
-          totals[0] = reduce_rows(x, first, last);
+          reduce_rows(x, cols, first, last, totals);
         }
         if (parts > 1) {
           std::copy_n(totals, cols, partials + part * results + result);
@@ -114,61 +123,79 @@ class Reduction {
     return Reducer::term(gathered);
   }
 
-  static double reduce_block(const T* x, int64_t stride, int64_t count) {
+  template <int kDistance = kLanes<T> / 2>
+  static RUSHLIGHT_INLINE T join_lanes(Vec<T> x) {
+    if constexpr (kDistance == 0) {
+      return x[0];
+    } else {
+      const Vec<T> partners = shuffle<T>(x, x, Partner<kDistance>{}, std::make_integer_sequence<int, kLanes<T>>{});
+      return join_lanes<kDistance / 2>(Reducer::join(x, partners));
+    }
+  }
+
+  static RUSHLIGHT_INLINE double reduce_block(const T* x, int64_t stride, int64_t count) {
     Vec<T> chains[kChains];
     for (Vec<T>& chain : chains) chain = identity();
     int64_t i = 0;
-    for (; stride == 1 && i + kChains * kLanes<T> <= count; i += kChains * kLanes<T>) {
-      for (int c = 0; c < kChains; ++c) chains[c] = Reducer::join(chains[c], Reducer::term(load(x + i + c * kLanes<T>)));
+    while (stride == 1 && i + kChains * kLanes<T> <= count) {
+      for (Vec<T>& chain : chains) {
+        chain = Reducer::join(chain, Reducer::term(load(x + i)));
+        i += kLanes<T>;
+      }
     }
     Vec<T> all = chains[0];
     for (int c = 1; c < kChains; ++c) all = Reducer::join(all, chains[c]);
     for (; i < count; i += kLanes<T>) all = Reducer::join(all, terms(x + i * stride, stride, count - i));
-    double total = all[0];
-    for (int lane = 1; lane < kLanes<T>; ++lane) total = Reducer::join(total, static_cast<double>(all[lane]));
-    return total;
+    return join_lanes(all);
   }
 
-  // Joins the elements from `first` to `last` of one result.
-  double reduce_rows(const T* x, int64_t first, int64_t last) const {
+  // Joins the elements from `first` to `last` of `cols` neighbouring results, with vectors along the elements.
+  void reduce_rows(const T* x, int64_t cols, int64_t first, int64_t last, double* totals) const {
     const int64_t size = reduced_.loops[0].size, stride = reduced_.loops[0].strides[0];
     const int64_t block = (stride == 1 ? kBlockVectors : kBlockVectors / kChains) * kLanes<T>;
-    double total = Reducer::kIdentity;
+    const int64_t step = kept_.loops[0].strides[0];
     while (first < last) {
       const int64_t count = std::min({block, size - first % size, last - first});
-      total = Reducer::join(total, reduce_block(x + reduced_.offset(0, first), stride, count));
+      const T* start = x + reduced_.offset(0, first);
+      for (int64_t col = 0; col < cols; ++col) {
+        totals[col] = Reducer::join(totals[col], reduce_block(start + col * step, stride, count));
+      }
       first += count;
     }
-    return total;
   }
 
-  // The same for `cols` neighbouring results.
+  // The same, with vectors across the results.
   void reduce_columns(const T* x, int64_t cols, int64_t first, int64_t last, double* totals) const {
-    std::fill_n(totals, round_up(cols, kLanes<T>), Reducer::kIdentity);
-    const int64_t stride = kept_.loops[0].strides[0];
-    for (; first < last; first += kBlockRows) {
-      const int rows = static_cast<int>(std::min<int64_t>(kBlockRows, last - first));
-      const T* starts[kBlockRows];
-      for (int row = 0; row < rows; ++row) starts[row] = x + reduced_.offset(0, first + row);
-      const auto join_column = [&](int64_t col, int height, int64_t step, int64_t count) __attribute__((always_inline)) {
-        Vec<T> block = terms(starts[0] + col * step, step, count);
-        for (int row = 1; row < height; ++row) block = Reducer::join(block, terms(starts[row] + col * step, step, count));
-        const Wide wide = __builtin_convertvector(block, Wide);
-        for (int half = 0; half < kLanes<T>; half += kLanes<double>) {
-          Vec<double> piece;
-          std::memcpy(&piece, reinterpret_cast<const double*>(&wide) + half, sizeof piece);
-          store(totals + col + half, Reducer::join(load(totals + col + half), piece));
-        }
-      };
+    const int64_t step = kept_.loops[0].strides[0];
+    const int64_t size = reduced_.loops[0].size, stride = reduced_.loops[0].strides[0];
+    while (first < last) {
+      const int64_t rows = std::min({kBlockRows, size - first % size, last - first});
+      const T* start = x + reduced_.offset(0, first);
       int64_t col = 0;
-      if (rows == kBlockRows && stride == 1) {
-        for (; col + kLanes<T> <= cols; col += kLanes<T>) join_column(col, kBlockRows, 1, kLanes<T>);
+      for (; step == 1 && col + kChains * kLanes<T> <= cols; col += kChains * kLanes<T>) {
+        join_columns<kChains>(start + col, rows, stride, 1, kChains * kLanes<T>, totals + col);
       }
-      for (; col < cols; col += kLanes<T>) join_column(col, rows, stride, cols - col);
+      for (; col < cols; col += kLanes<T>) {
+        join_columns<1>(start + col * step, rows, stride, step, cols - col, totals + col);
+      }
+      first += rows;
     }
   }
 
-  typedef double Wide __attribute__((vector_size(kLanes<T> * sizeof(double))));
+  template <int kVectors>
+  static RUSHLIGHT_INLINE void join_columns(const T* x, int64_t rows, int64_t stride, int64_t step, int64_t cols,
+                                            double* totals) {
+    Vec<T> chains[kVectors];
+    for (Vec<T>& chain : chains) chain = identity();
+    for (int64_t row = 0; row < rows; ++row, x += stride) {
+      for (int c = 0; c < kVectors; ++c) {
+        chains[c] = Reducer::join(chains[c], terms(x + c * kLanes<T> * step, step, cols - c * kLanes<T>));
+      }
+    }
+    T block[kVectors * kLanes<T>];
+    for (int c = 0; c < kVectors; ++c) store(block + c * kLanes<T>, chains[c]);
+    for (int i = 0; i < kVectors * kLanes<T>; ++i) totals[i] = Reducer::join(totals[i], double{block[i]});
+  }
 
   const T* x_;
   T* out_;

@@ -70,7 +70,7 @@ PROMOTIONS = [
     sample(INTS, X),
     sample(INTS, 2.5),
     sample(INTS, floats(dtype="float64", low=1, high=2)),
-    sample(floats(3, dtype="float32"), floats(dtype="float64", low=1, high=2)),
+    sample(floats(3, dtype="float32"), floats(dtype="float64", low=1, high=2, grad=False)),
     sample(floats(3, dtype="float32"), floats(3, dtype="float64", low=1, high=2)),
     sample(BYTES, 300),
     sample(BYTES, ints(19, low=1, dtype="int8")),
@@ -195,6 +195,7 @@ COMPARISONS = [
         Row(name, [*pairs(), sample(KINKS, 0.5), sample(INTS, 0.5), sample(BYTES, 300), sample(MASK, MASK)], [MISMATCH])
         for name in ("eq", "ne", "lt", "le", "gt", "ge")
     ),
+    Row("eq", [sample(exactly([0.1, 0.2], "float16", grad=False), 0.1)], name="eq rounds its number"),
     in_place("lt", sample(floats(9, grad=False), 0)),
     *(Row(f"logical_{name}", [sample(MASK, bools(19)), sample(X, INTS)]) for name in ("and", "or", "xor")),
     Row("logical_not", [sample(MASK), sample(KINKS)]),
@@ -228,7 +229,7 @@ SELECTIONS = [
             *(sample(MASK, *choices) for choices in [(X, floats(19)), (X, 0), (1, X), (1, 2.0), (INTS, 0.5), ()]),
             sample(bools(131, 1), LARGE, floats()),
         ],
-        [raises("boolean.*int64", sample(INTS, X, X))],
+        [raises("boolean.*int64", sample(INTS, X, X)), raises("300.*overflow", sample(MASK, BYTES, 300))],
     ),
     Row(
         "masked_fill",

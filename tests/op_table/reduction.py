@@ -75,7 +75,6 @@ ROWS = [
                 sample(CUBE, False),
                 sample(CUBE, 1, False, True),
                 sample(CUBE, 2, correction=2.5),
-                sample(exactly([2.0, 2.0, 2.0])),
             ],
             [raises("int32", sample(INTS)), raises("both", sample(CUBE, 0, True, correction=1))],
         )
@@ -93,7 +92,10 @@ ROWS = [
         ],
         [raises("int32", sample(INTS)), raises("empty", sample(EMPTY, inf))],
     ),
-    Row("norm", [sample(exactly([0.0, 0.0]))], name="norm of zero", skip={"second": "it is undefined there"}),
+    *(
+        Row(name, [sample(exactly([0.0, 0.0]))], name=f"{name} of zeros", skip={"second": "it is undefined there"})
+        for name in ("norm", "std")
+    ),
     Row("logsumexp", [*MANY_DIMS[1:4], *MANY_DIMS[5:8], LARGE[1], sample(INTS, 0), sample(exactly([1e3, -inf]), 0)]),
     *(
         Row(

@@ -12,7 +12,7 @@ from rushlight.core.spec import Spec, broadcast_spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import evaluate
 from rushlight.ops.pointwise import NUMERIC, Binary, Pointwise
-from rushlight.ops.promotion import Operand, as_tensor_operand, common_dtype, convert, promote, promote_pair
+from rushlight.ops.promotion import Operand, as_tensor_operand, common_dtype, convert, promote_pair
 
 
 @primitive
@@ -97,9 +97,11 @@ def where(
         return condition.nonzero(as_tuple=True)
     if input is None or other is None:
         raise TypeError("where: expected both `input` and `other`, or neither")
+    dtype = common_dtype("where", input, other)
     if not isinstance(input, Tensor) and not isinstance(other, Tensor):
-        input = condition.new_full((), input, dtype=common_dtype("where", input, other))
-    return evaluate(Where(), out, condition, *promote("where", input, other))
+        input = condition.new_full((), input, dtype=dtype)
+    read = convert if dtype.is_floating_point else _as_setting  # A float may overflow to infinity here.
+    return evaluate(Where(), out, condition, read("where", input, dtype), read("where", other, dtype))
 
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | None = None) -> Tensor:

@@ -18,12 +18,13 @@ BLOCK = 16384  # Elements.
 
 
 def pointwise(
-    *, temporaries: int = 4, name: str | None = None, check: Callable[..., None] | None = None
+    *, temporaries: int = 4, name: str | None = None, widens: bool = True, check: Callable[..., None] | None = None
 ) -> Callable[[Formula], Formula]:
     """Register `formula(xp, *operands, **parameters)`, which returns the result.
 
     `temporaries` counts the arrays that it holds at once. `check(xp, *operands, out)` runs before anything is written.
     """
+    read = widen if widens else lambda operand: operand
 
     def register(formula: Formula) -> Formula:
         def run(xp: ArrayModule, *operands: Any, out: Any, **parameters: Any) -> None:
@@ -31,11 +32,11 @@ def pointwise(
                 check(xp, *operands, out=out)
             if out.size <= BLOCK:
                 if out.size:
-                    out[...] = formula(xp, *map(widen, operands), **parameters)
+                    out[...] = formula(xp, *map(read, operands), **parameters)
                 return
             spread = [xp.broadcast_to(each, out.shape) if hasattr(each, "shape") else each for each in operands]
             for block in blocks(out.shape):
-                pieces = (widen(each[block]) if hasattr(each, "shape") else each for each in spread)
+                pieces = (read(each[block]) if hasattr(each, "shape") else each for each in spread)
                 out[block] = formula(xp, *pieces, **parameters)
 
         def bound(*operands: object, out: Layout, **parameters: Any) -> int:

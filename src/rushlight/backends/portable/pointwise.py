@@ -35,19 +35,23 @@ _OTHER_NAME = {
     "mul": "multiply",
     "div": "divide",
     "neg": "negative",
+    "bitwise_not": "invert",
+    "bitwise_left_shift": "left_shift",
+    "bitwise_right_shift": "right_shift",
+}
+_COMPARISONS = {
     "eq": "equal",
     "ne": "not_equal",
     "lt": "less",
     "le": "less_equal",
     "gt": "greater",
     "ge": "greater_equal",
-    "bitwise_not": "invert",
-    "bitwise_left_shift": "left_shift",
-    "bitwise_right_shift": "right_shift",
 }
 
 for _name in (*_SAME_NAME, *_OTHER_NAME):
     pointwise(name=_name, temporaries=1)(_ufunc(_OTHER_NAME.get(_name, _name)))
+for _name, _function in _COMPARISONS.items():  # A number is rounded to the tensor's dtype, even if that is float16.
+    pointwise(name=_name, temporaries=1, widens=False)(_ufunc(_function))
 for _name in ("floor", "ceil", "trunc", "round"):
     pointwise(name=_name, temporaries=1)(_rounding(_name))
 for _name in ("floor_divide", "remainder", "fmod"):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight.backends.interface import Array, Layout, Shape
+from rushlight.backends.portable._half import working_dtype
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 
@@ -31,10 +32,6 @@ def _wide(x: Array) -> str:
     return "float64" if x.dtype.kind == "f" else "int64"
 
 
-def _working_dtype(xp: ArrayModule, x: Array) -> Any:
-    return xp.promote_types(x.dtype, xp.float32)
-
-
 def _count(x: Array, dims: Shape) -> int:
     return math.prod(x.shape[dim] for dim in dims)
 
@@ -56,7 +53,7 @@ def prod(xp: ArrayModule, x: Array, dims: Shape) -> Any:
 
 @_reduction(copies=1)
 def var(xp: ArrayModule, x: Array, dims: Shape, *, correction: float) -> Any:
-    deviations = xp.asarray(x - mean(xp, x, dims).astype(_working_dtype(xp, x)))
+    deviations = xp.asarray(x - mean(xp, x, dims).astype(working_dtype(x.dtype)))
     # The rounded mean is slightly off, which shows as a sum of deviations that is not zero.
     count, drift = _count(x, dims), total(xp, deviations, dims)
     squares = total(xp, xp.square(deviations, out=deviations), dims)
@@ -72,7 +69,7 @@ def std(xp: ArrayModule, x: Array, dims: Shape, *, correction: float) -> Any:
 def vector_norm(xp: ArrayModule, x: Array, dims: Shape, *, p: float) -> Any:
     if p == 0:
         return total(xp, x != 0, dims)
-    sizes = xp.asarray(xp.abs(x, dtype=_working_dtype(xp, x)))
+    sizes = xp.asarray(xp.abs(x, dtype=working_dtype(x.dtype)))
     if math.isinf(p):
         return sizes.max(dims) if p > 0 else sizes.min(dims)
     sizes **= p
@@ -82,7 +79,7 @@ def vector_norm(xp: ArrayModule, x: Array, dims: Shape, *, p: float) -> Any:
 @_reduction(copies=1)
 def logsumexp(xp: ArrayModule, x: Array, dims: Shape) -> Any:
     peak = xp.max(x, dims, keepdims=True) if x.size else xp.zeros((), x.dtype)
-    peak = xp.where(xp.isinf(peak), 0, peak).astype(_working_dtype(xp, x))  # inf - inf would be NaN.
+    peak = xp.where(xp.isinf(peak), 0, peak).astype(working_dtype(x.dtype))  # inf - inf would be NaN.
     shifted = xp.asarray(x - peak)
     return xp.log(total(xp, xp.exp(shifted, out=shifted), dims)) + peak
 
