@@ -234,6 +234,38 @@ def test_pythons_protocols(torch, x):
     return len(x), list(x.detach()), 2 in x, bool(one), [5, 6, 7][one], f"{x[0].detach():.2f}", repr(x.shape[:1])
 
 
+@agrees
+def test_the_gradient_of_a_mean_can_be_written_to(torch, x):
+    (grad,) = torch.autograd.grad(x[:2].mean() + x.mean() * 0, x)
+    x.register_hook(lambda grad: grad.clamp_(-0.25, 0.25))
+    x.mean().backward()
+    return grad, x.grad, torch.autograd.grad(x.mean(), {"x": x})["x"].mul_(2)
+
+
+@agrees
+def test_arrays_as_operands_and_indices(torch, x):
+    x = x.detach()
+    return x == np.array([1, 5, 3]), x + np.ones(3, np.float32), x[np.array([2, 0], np.int16)]
+
+
+@agrees
+def test_writes_that_overlap_harmlessly(torch, x):
+    square, short = torch.arange(4.0).view(2, 2), torch.ones(3)
+    square[:] = square[0]
+    head = short[:2]
+    short.resize_(8)[0] = 9
+    return square, torch.ones(1).expand(3).fill_(2), head
+
+
+@pytest.mark.parametrize("shape", [(1, 64), (4096,), (128, 64)])
+def test_replacing_the_data_of_a_saved_tensor_by_another_shape_is_an_error(shape):
+    x = rushlight.randn(64, 64, requires_grad=True)
+    loss = rushlight.nn.functional.cross_entropy(x, rushlight.zeros(64, dtype=rushlight.long))
+    x.data = rushlight.randn(shape)
+    with pytest.raises(RuntimeError, match=r"shape \(64, 64\).*replaced"):
+        loss.backward()
+
+
 def in_no_grad(torch, function):
     with torch.no_grad():
         return function()

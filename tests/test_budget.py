@@ -267,6 +267,40 @@ def test_segments_replay_from_their_own_inputs(books):
     assert books.peak_allocated < 17 * MIB and books.recomputed_operations <= 70
 
 
+def rollout(velocity, steps):
+    """No node saves `position`, yet every saved value is made from it."""
+    position, loss = velocity * 0, 0
+    for _ in range(steps):
+        position = position + 0.01 * velocity
+        loss = loss + ((position - 1) ** 2).sum()
+    return loss
+
+
+def test_a_running_sum_is_not_replayed_from_its_start_each_time(books):
+    checkpoint(rollout, leaf(16), 400).backward()
+    assert books.recomputed_operations < 3 * 400 + 5
+    with books.cap(4 * MIB):
+        rollout(leaf(16384), 600).backward()
+    assert books.recomputed_operations < 3 * 400 + 4 * 3 * 600
+
+
+def test_a_checkpoint_stays_small_through_a_retained_pass(books):
+    y = checkpoint(chain, leaf(), 10)
+    y.sum().backward(retain_graph=True)
+    assert mebibytes(books.allocated) == 3
+
+
+def test_an_empty_tensor_that_is_filled_in_parts_is_evicted(books):
+    x = y = leaf()
+    with books.cap(12 * MIB):
+        for _ in range(30):
+            whole = torch.empty(ONE_MIB)
+            whole[:100], whole[100:] = y[:100], y[100:]
+            y = whole.sin()
+        y.sum().backward()
+    assert torch.equal(x.grad, torch.autograd.grad(chain(x, 30).sum(), x)[0])
+
+
 def test_many_threads_need_no_larger_budget_than_one(books):
     x = torch.ones(1024, 1024)
     with threads(1):
@@ -323,7 +357,8 @@ def test_sizes_read_as_people_type_them(text, size):
 
 
 @pytest.mark.parametrize(
-    "size", ["", "lots", "-1G", "0", "1,5G", "2GiBs", "101%", "1e99T", pytest.param("9" * 10**6, id="long"), 0, -1.0]
+    "size",
+    ["", "lots", "-1G", "0", "1,5G", "2GiBs", "101%", "1e99T", pytest.param("9" * 10**6, id="long"), 0, -1.0, 10**400],
 )
 def test_a_bad_size_is_refused_in_one_line(size):
     with pytest.raises(ValueError, match=r"^[^\n]{,150}$"):

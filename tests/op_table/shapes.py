@@ -113,6 +113,7 @@ ROWS = [
     Row("tile", [sample(CUBE, (2,))]),
     Row("roll", [sample(CUBE, 5), sample(CUBE, (1, -1), (0, 2))], skip={"strides": "PyTorch's follow no rule"}),
     Row("nn.functional.pad", [sample(CUBE, (1, 2)), sample(CUBE, (-1, 2, 0, -1), value=3.0)]),
+    Row(lambda torch, x: torch.empty_like(x).copy_(x), [sample(CUBE)], name="empty_like"),
     Row("zeros", [sample(2, 3), sample(size=(2,), dtype=Named("int32"))], [raises("-1", sample(2, -1))]),
     Row("ones", [sample(()), sample([0, 2])], [raises("overflow", sample(2**40, 2**40))]),
     Row("full", [sample((2,), 3), sample((2,), True), sample((2,), 0.5)]),

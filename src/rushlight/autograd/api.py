@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 from rushlight.autograd.engine import BackwardPass, retain_gradient
@@ -10,7 +10,7 @@ from rushlight.core.aliasing import requires_grad
 from rushlight.core.node import Node, edge_to
 from rushlight.core.tensor import Tensor
 
-Tensors: TypeAlias = "Tensor | Iterable[Tensor]"
+Tensors: TypeAlias = "Tensor | Iterable[Tensor] | Mapping[str, Tensor]"
 Seeds: TypeAlias = "Tensor | Iterable[Tensor | None] | None"
 
 
@@ -45,8 +45,11 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
-    """Return the gradient of `outputs` with respect to each of `inputs`, and leave every `.grad` as it is."""
+) -> Any:
+    """Return the gradient of `outputs` with respect to each of `inputs`, and leave every `.grad` as it is.
+
+    They come as a tuple, or as a dict if `inputs` is one.
+    """
     if is_grads_batched or not only_inputs:
         raise NotImplementedError("grad: Rushlight does not have is_grads_batched=True or only_inputs=False")
     if materialize_grads and allow_unused is False:
@@ -63,11 +66,12 @@ def grad(
                 f"The differentiated Tensor at index {index} appears to not have been used in the graph. "
                 "Set allow_unused=True if this is the desired behavior."
             )
-    return tuple(grads)
+    return dict(zip(inputs, grads, strict=True)) if isinstance(inputs, Mapping) else tuple(grads)
 
 
 def _as_list(name: str, tensors: Tensors) -> list[Tensor]:
-    found = [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    items = tensors.values() if isinstance(tensors, Mapping) else tensors
+    found = [items] if isinstance(items, Tensor) else list(items)
     for item in found:
         if not isinstance(item, Tensor):
             raise TypeError(f"{name}: expected tensors, but got {type(item).__name__}")

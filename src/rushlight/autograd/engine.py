@@ -69,13 +69,11 @@ class BackwardPass:
                 needs = tuple([edge is not None and edge[0] in useful for edge in node.edges])
             if node in self._waiting:
                 self._step(node, needs)
-            if any(needs) and not self._retain_graph:
-                node.release()
+            if any(needs):
+                if not self._retain_graph:
+                    node.release()
                 if node.anchor is not None:
-                    with keeper.lock:
-                        keeper.history.catch_up()
-                        keeper.history.release(node.anchor)
-                    node.anchor = None
+                    keeper.leave_node(node.anchor, self._retain_graph)
             for edge in node.edges:
                 if edge is not None and isinstance(target := edge[0], AccumulateGrad):
                     users[target] -= 1
@@ -158,8 +156,9 @@ class BackwardPass:
     def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
         for output, table in hooks.on_gradient.items():
             for hook in list(table.values()):
-                if grads[output] is not None:
-                    (grads[output],) = _replaced([grads[output]], [hook(grads[output])], keep_on_none=True)
+                if (given := grads[output]) is not None:
+                    given = _for_user(given)
+                    (grads[output],) = _replaced([given], [hook(given)], keep_on_none=True)
         for output, reference in hooks.retaining.items():
             tensor, grad = reference(), grads[output]
             if tensor is not None and grad is not None:
@@ -169,7 +168,7 @@ class BackwardPass:
         assert self._goals is not None
         for output, grad in enumerate(grads):
             if grad is not None and not self._accumulate and (node, output) in self._goals:
-                self._found[node, output] = grad
+                self._found[node, output] = _for_user(grad)
 
     def _finish_leaf(self, node: AccumulateGrad) -> None:
         leaf, grads = node.variable, self._waiting.pop(node, None)
@@ -231,6 +230,11 @@ def _take(slots: Slots, index: int) -> Tensor:
     grad, slots[index] = slots[index], None
     assert grad is not None
     return grad
+
+
+def _for_user(grad: Tensor) -> Tensor:
+    """The gradient of a mean is a broadcast view here, but PyTorch's users may write to it."""
+    return grad.contiguous() if grad._spec.is_expanded else grad
 
 
 def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:

@@ -290,7 +290,7 @@ def _apart_from(target: Tensor, other: Any) -> Any:
     ours, theirs, gap = target._spec, other._spec, other._offset - target._offset
     if (theirs is ours and not gap) or gap >= ours.span or -gap >= theirs.span:
         return other
-    if ours.is_dense and theirs.is_dense and (gap or theirs.span != ours.span or theirs.strides != ours.strides):
+    if ours.is_dense and theirs.is_dense and theirs.numel == ours.numel and (gap or theirs.strides != ours.strides):
         raise RuntimeError(
             "unsupported operation: some elements of the input tensor and the written-to tensor refer to a single "
             "memory location. Please clone() the tensor before performing the operation."

@@ -9,7 +9,7 @@ from rushlight.core.modes import state
 from rushlight.core.node import Edge, Gradients, Node, named
 from rushlight.core.op import Op, Rule
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor, detached
+from rushlight.core.tensor import Tensor, detached, uninitialized
 
 _NEEDS = -1
 
@@ -29,7 +29,7 @@ class Derivative:
         self.op, self.operand_count = op, len(operand_specs)
         self.result_specs = result_specs[: op.differentiable]
         self.node_class = named(OpNode, op.node_name)
-        self._specs = *operand_specs, *result_specs
+        self.specs = *operand_specs, *result_specs
         self.joint = op.joint_rule and self._prepare(op.joint_rule)
         self.calls = {index: self._prepare(rule) for index, rule in op.rules.items()}
         self.differentiable = [
@@ -45,12 +45,12 @@ class Derivative:
         call = _Call(rule.method, [None] * len(rule.reads), [])
         for place, name in enumerate(rule.reads):
             if name == "specs":
-                call.arguments[place] = self._specs[: self.operand_count]
+                call.arguments[place] = self.specs[: self.operand_count]
             elif name == "needs":
                 call.gaps.append((place, _NEEDS))
             elif name not in slots:
-                call.arguments[place] = self._specs[slots[name.removesuffix("_spec")]]
-            elif self._specs[slots[name]] is not None:
+                call.arguments[place] = self.specs[slots[name.removesuffix("_spec")]]
+            elif self.specs[slots[name]] is not None:
                 call.gaps.append((place, slots[name]))
         return call
 
@@ -118,8 +118,20 @@ class OpNode(Node):
                 f"the {item._spec.dtype} tensor of shape {item._spec.shape} that {self.name()} saved is at version "
                 f"{item._counter.version}; expected version {version} instead."
             )
+        if item._spec is not self.derivative.specs[slot]:
+            item = self._as_saved(item, self.derivative.specs[slot])
         output = slot - self.derivative.operand_count
         if state.grad_enabled and 0 <= output < len(self.result_specs):
             item = detached(item)
             item._node, item._output, item._requires_grad = self, output, True
         return item
+
+    def _as_saved(self, tensor: Tensor, spec: Spec) -> Tensor:
+        """Assigning to `.data` can change a saved tensor's spec, on which the fused backward kernels rely."""
+        now = tensor._spec
+        if (now.shape, now.dtype, now.device) != (spec.shape, spec.dtype, spec.device):
+            raise RuntimeError(
+                f"{self.name()} saved a {spec.dtype} tensor of shape {spec.shape}, but its .data has since been "
+                f"replaced by a {now.dtype} tensor of shape {now.shape}"
+            )
+        return uninitialized(spec).copy_(tensor) if spec.is_dense else tensor

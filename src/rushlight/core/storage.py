@@ -40,6 +40,19 @@ class Storage(Counter):
         self.fixed = self.buffer()
         return int(self.fixed.__array_interface__["data"][0])
 
+    def grow(self, nbytes: int) -> None:
+        """Have at least `nbytes`, keeping the contents."""
+        if nbytes <= self.value.nbytes:
+            return
+        if self.value.is_exposed:
+            raise RuntimeError("Trying to resize storage that is not resizable: NumPy shares its memory")
+        with keeper.lock:
+            old, allocator = self.buffer(), self.value.allocator
+            larger = allocator.allocate(nbytes)
+            larger[: len(old)] = old
+            keeper.before_write(self)
+            self.value, self.fixed = Value(larger, allocator), None
+
     def expose(self) -> Array:
         """The bytes, for code that may write to them unseen for as long as the result or a view of it lives."""
         with keeper.lock:

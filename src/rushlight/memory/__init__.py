@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import math
 import numbers
 from collections.abc import Iterator
 
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.errors import OutOfMemoryError
 from rushlight.memory.keeper import keeper as _keeper
-from rushlight.memory.sizes import parse_size
+from rushlight.memory.sizes import LARGEST, parse_size
 
 __all__ = ["OutOfMemoryError", "Stats", "budget", "empty_cache", "reset_peak_stats", "set_budget", "stats"]
 
@@ -106,6 +105,6 @@ def _bytes(size: object, allocator: Allocator) -> int:
         return parse_size(size, allocator.backend.capacity())
     if isinstance(size, bool) or not isinstance(size, numbers.Real):
         raise TypeError(f'a budget is a number of bytes, a size such as "2GiB", "auto" or None, not {size!r}')
-    if not 1 <= float(size) < math.inf:
-        raise ValueError(f"a budget must be at least 1 byte, but got {size!r}")
+    if not (size <= LARGEST and float(size) >= 1):
+        raise ValueError(f"a budget must be between 1 byte and 4 EiB, but got {size!r:.40}")
     return int(float(size))

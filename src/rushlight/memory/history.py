@@ -32,6 +32,11 @@ class History:
         self._on_death = self.deaths.append
         self._anchors: dict[int, Anchor] = {}
 
+    @property
+    def is_short(self) -> bool:
+        """Whether a budget has forced an eviction since the last backward pass ended."""
+        return self.bulky < math.inf
+
     def start_recipe(
         self, remake: Remake, cost: float, inputs: Sequence[Owner], node: object | None, overwrites: bool
     ) -> Recipe | None:

@@ -186,6 +186,7 @@ class Keeper:
             results = {owner.value for owner in region.results}
             for value in _evictable_outputs(region.recipes):
                 if value not in results:
+                    value.transient = True
                     evict(self.history, value)
             if outer is not None:
                 outer.recipes += region.recipes
@@ -207,6 +208,16 @@ class Keeper:
                 history.cursor, history.turn = outer if self._backward_passes else (None, 0)
                 history.unsettled = True
                 self._begin_phase()
+
+    def leave_node(self, anchor: Anchor, retained: bool) -> None:
+        """Backward has passed the node of `anchor`. Takes the lock."""
+        with self.lock:
+            self.history.catch_up()
+            if not retained:
+                self.history.release(anchor)
+            for value in _evictable_outputs(anchor.recipes):
+                if value.transient:
+                    evict(self.history, value)
 
     def _begin_phase(self) -> None:
         self._replayer.reset_allowance()

@@ -10,6 +10,7 @@ from rushlight.memory.history import History
 from rushlight.memory.values import Recipe, Value
 
 MAX_REPEATS = 50  # A backward pass, or one read outside any, may redo the graph's work this many times over.
+_MAX_SEARCH = 64
 
 
 class Replayer:
@@ -46,13 +47,13 @@ class Replayer:
                     self.wanted[value] -= 1
                     if self.wanted[value] <= 0:
                         del self.wanted[value]
-                        self._drop_if_ownerless(value, target)
+                        self._drop_if_spent(value)
             return target.buffer
         finally:
             pins.clear()
             leftovers, self.wanted = self.wanted, Counter()
             for value in leftovers:
-                self._drop_if_ownerless(value, target)
+                self._drop_if_spent(value)
 
     def _schedule(self, target: Value, stack: list[Recipe]) -> None:
         assert target.recipe is not None, "a missing value has no recipe"
@@ -69,7 +70,7 @@ class Replayer:
     def _run(self, recipe: Recipe, target: Value) -> None:
         allocator = recipe.outputs[0].allocator
         self._spent += recipe.cost
-        if self._spent > MAX_REPEATS * self._graph_cost and allocator.budget is not None:
+        if self._spent > MAX_REPEATS * self._graph_cost and self._history.is_short and allocator.budget is not None:
             evictable = sum(value.nbytes for value in self._history.evictable if value.allocator is allocator)
             unevictable = allocator.allocated - evictable
             raise errors.thrashing(allocator.device, allocator.budget, target.nbytes, unevictable, MAX_REPEATS)
@@ -91,6 +92,27 @@ class Replayer:
     def _is_last_use(self, value: Value, recipe: Recipe) -> bool:
         return value.recipe is not None and not value.kept and self.wanted[value] <= recipe.inputs.count(value)
 
-    def _drop_if_ownerless(self, value: Value, target: Value) -> None:
-        if value.name is None and value.recipe is not None and not value.kept and value is not target:
-            self._history.drop_buffer(value)
+    def _drop_if_spent(self, value: Value) -> None:
+        """Drop a value that has no owner, unless another replay will need it.
+
+        Otherwise a running sum that no node saves would be replayed from its start for each value made from it.
+        """
+        if value.name is None and value.recipe is not None and value.buffer is not None and not value.kept:
+            if _leads_to_missing(value):
+                value.kept = True
+            else:
+                self._history.drop_buffer(value)
+
+
+def _leads_to_missing(value: Value) -> bool:
+    """Whether a missing value that has an owner is made from `value`. After a long search, it is assumed so."""
+    values, seen = [value], set()
+    for each in values:
+        for reader in each.readers:
+            if reader.anchored and reader not in seen:
+                seen.add(reader)
+                missing = [output for output in reader.outputs if output.buffer is None]
+                if len(seen) > _MAX_SEARCH or any(output.name is not None for output in missing):
+                    return True
+                values += missing
+    return False

@@ -7,7 +7,7 @@ from fractions import Fraction
 
 _SIZE = re.compile(r"(?P<number>\d+\.?\d*(e\+?\d\d?)?|\.\d+)\s*(?P<unit>%|bytes?|b|[kmgt](i?b|i)?|)", re.ASCII)
 _LONGEST = 40
-_LARGEST = 2**62
+LARGEST = 2**62
 
 
 def parse_size(text: str, whole: int) -> int:
@@ -27,7 +27,7 @@ def parse_size(text: str, whole: int) -> int:
         size = int(number)
     else:
         size = int(number * (1000 if unit[1:] == "b" else 1024) ** ("kmgt".index(unit[0]) + 1))
-    if not 0 < size <= _LARGEST:
+    if not 0 < size <= LARGEST:
         raise ValueError(f"a size must be between 1 byte and 4 EiB, but got {text!r}")
     return size
 

@@ -33,6 +33,7 @@ class Value:
         "price",
         "readers",
         "recipe",
+        "transient",
     )
 
     def __init__(self, buffer: Array, allocator: Allocator) -> None:
@@ -42,7 +43,8 @@ class Value:
         self.recipe: Recipe | None = None
         self.readers: dict[Recipe, None] = {}  # A set, oldest first.
         self.name: Name | None = None  # Set while the value is tracked and an owner points at it.
-        self.kept = False  # A checkpoint's input, which stays resident for its readers even with no owner.
+        self.kept = False  # Stays resident for its readers even with no owner, as a checkpoint's input does.
+        self.transient = False  # Made inside a checkpoint, so evicted again after each backward pass.
         self.price = 0.0  # The cost of evicting it, when that was last worked out.
         self.exposure: weakref.ref[Array] | None = None  # The array through which others can write to the buffer.
 

@@ -106,8 +106,12 @@ def copy_(input: Tensor, src: Tensor | Number, non_blocking: bool = False) -> Te
 
 
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
+    spec = tensor_spec("fill_", input)
+    if not spec.is_dense and spec.is_expanded:
+        fill_(input[tuple(slice(None if stride else 1) for stride in spec.strides)], value)
+        return input
     if not isinstance(value, Tensor):
-        return overwrite(_FILL, input, fit_number("fill_", value, tensor_spec("fill_", input).dtype))
+        return overwrite(_FILL, input, fit_number("fill_", value, spec.dtype))
     if value._spec.ndim:
         raise RuntimeError(f"fill_ only supports 0-dimension value tensor but got one of shape {value._spec.shape}")
     return overwrite(_COPY, input, value.clone() if value._storage is input._storage else value)

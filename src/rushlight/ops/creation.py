@@ -29,6 +29,14 @@ class Options(TypedDict, total=False):
 
 
 @primitive
+class Empty(Op):
+    """Writes nothing. Its recipe lets a tensor that is then filled part by part be evicted."""
+
+    def infer(self, target: Spec) -> None:
+        pass
+
+
+@primitive
 class Arange(Op):
     def infer(self, target: Spec, start: type, step: type) -> None:
         pass
@@ -58,6 +66,8 @@ def _start(name: str, size: Sequence[Any], dtype: Any, options: Options, like: S
 
 
 def _finish(tensor: Tensor, options: Options) -> Tensor:
+    if options.get("out") is None:
+        tensor._counter.version = 0
     return tensor.requires_grad_() if options.get("requires_grad") else tensor
 
 
@@ -67,12 +77,16 @@ def _sizes(name: str, positional: Sequence[Any], size: Sequence[int] | None) -> 
     return positional or [size]
 
 
+def _unfilled(tensor: Tensor, options: Options) -> Tensor:
+    return _finish(overwrite(Empty(), tensor) if options.get("out") is None else tensor, options)
+
+
 def _filled(tensor: Tensor, value: Tensor | Number, options: Options) -> Tensor:
     return _finish(fill_(tensor, value.item() if isinstance(value, Tensor) else value), options)
 
 
 def empty(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _finish(_start("empty", _sizes("empty", sizes, size), None, options), options)
+    return _unfilled(_start("empty", _sizes("empty", sizes, size), None, options), options)
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
@@ -94,7 +108,7 @@ def _start_like(name: str, input: Tensor, options: Options) -> Tensor:
 
 
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    return _finish(_start_like("empty_like", input, options), options)
+    return _unfilled(_start_like("empty_like", input, options), options)
 
 
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
@@ -110,7 +124,7 @@ def full_like(input: Tensor, fill_value: Tensor | Number, **options: Unpack[Opti
 
 
 def new_empty(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _finish(_start("new_empty", _sizes("new_empty", sizes, size), input._spec.dtype, options), options)
+    return _unfilled(_start("new_empty", _sizes("new_empty", sizes, size), input._spec.dtype, options), options)
 
 
 def new_zeros(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:

@@ -10,6 +10,7 @@ import numpy as np
 from rushlight.core.tensor import Tensor
 from rushlight.ops import activation, arithmetic, comparison, elementary, extrema, product, reduction, selection
 from rushlight.ops.destination import in_place
+from rushlight.ops.exchange import tensor
 from rushlight.ops.promotion import Operand
 
 _OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_)
@@ -19,16 +20,18 @@ def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand]
     """Let Python try the other operand's method when that is of a foreign type."""
 
     def operator(self: Tensor, other: Operand) -> Any:
-        return function(self, other) if isinstance(other, _OPERANDS) else NotImplemented
+        if isinstance(other, _OPERANDS):
+            return function(self, other)
+        return function(self, tensor(other)) if isinstance(other, np.ndarray) else NotImplemented
 
     return operator
 
 
 def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand], Tensor]:
-    def operator(self: Tensor, other: Operand) -> Any:
-        return function(other, self) if isinstance(other, _OPERANDS) else NotImplemented
+    def swapped(self: Tensor, other: Operand) -> Tensor:
+        return function(other, self)
 
-    return operator
+    return _operator(swapped)
 
 
 def _divide_into(self: Tensor, dividend: Operand) -> Tensor:

@@ -15,7 +15,7 @@ from rushlight.core.checks import as_ints, wrap_dim
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.spec import Size
 from rushlight.core.storage import Storage
-from rushlight.core.tensor import DETACHED_VIEW, new_tensor, read, set_result_class, uninitialized
+from rushlight.core.tensor import DETACHED_VIEW, new_tensor, read, set_result_class
 from rushlight.ops import copying, exchange, views
 from rushlight.tensor import legacy
 from rushlight.tensor.arithmetic import ArithmeticMethods
@@ -168,20 +168,15 @@ class Tensor(ArithmeticMethods, OperationMethods, HistoryMethods):
         return self
 
     def resize_(self, *size: Any) -> Self:
-        """Take a contiguous shape over the same elements. If they are too few, move to new memory."""
+        """Take a contiguous shape over the same elements. If they are too few, the storage grows."""
         spec = self._spec.new(as_ints("resize_", size))
         if spec.shape == self._spec.shape:
             return self
         if self.requires_grad:
             raise RuntimeError(f"cannot resize variables that require grad, from {self._spec.shape} to {spec.shape}")
-        room = max(self._storage.value.nbytes // spec.dtype.itemsize - self._offset, 0)
-        if spec.numel <= room:
-            self._spec = spec
-        else:
-            larger = uninitialized(spec)
-            larger.view(-1)[:room] = self.as_strided((room,), (1,))
-            self.data = larger
-        self._base = None
+        if spec.numel:
+            self._storage.grow((self._offset + spec.numel) * spec.dtype.itemsize)
+        self._spec = spec
         self._counter.version += 1
         return self
 

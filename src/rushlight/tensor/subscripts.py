@@ -125,6 +125,8 @@ def _read_item(item: Any) -> Any:
     if isinstance(item, slice):
         bounds = item.start, item.stop, item.step
         return slice(*(bound if bound is None else operator.index(bound) for bound in bounds))
+    if isinstance(item, np.ndarray) and item.dtype.kind in "iu" and item.dtype != np.uint8:
+        item = item.astype(np.int64, copy=False)
     if isinstance(item, bool | np.bool_ | np.ndarray | list | tuple | range):
         item = exchange.tensor(item)
         if not item._spec.numel and item._spec.dtype.is_floating_point:

@@ -16,6 +16,11 @@ def copy(xp: ArrayModule, x: Array, *, out: Array) -> None:
 
 
 @kernel()
+def empty(xp: ArrayModule, *, out: Array) -> None:
+    """Whatever `out` holds will do."""
+
+
+@kernel()
 def fill(xp: ArrayModule, value: Number, *, out: Array) -> None:
     out[...] = xp.asarray(value).astype(out.dtype)
 
