@@ -6,6 +6,7 @@ import builtins
 import enum
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 
@@ -13,22 +14,27 @@ class Kind(enum.IntEnum):
     BOOL = 0
     INTEGER = 1
     FLOATING = 2
+    COMPLEX = 3
 
 
 class dtype:
     """The type of a tensor's elements. Each exists once, so compare them with `is`."""
 
-    __slots__ = ("is_floating_point", "is_signed", "itemsize", "kind", "legacy_name", "name", "numpy")
-    is_complex = False
-
-    def __init__(self, name: str, legacy_name: str) -> None:
+    def __init__(self, name: str, legacy_name: str, kind: Kind) -> None:
         self.name = name
         self.legacy_name = legacy_name  # As in `FloatTensor`, and in PyTorch's error messages.
         self.numpy: np.dtype[Any] = np.dtype(name)
         self.itemsize = self.numpy.itemsize
-        self.kind = {"b": Kind.BOOL, "f": Kind.FLOATING}.get(self.numpy.kind, Kind.INTEGER)
-        self.is_floating_point = self.kind is Kind.FLOATING
-        self.is_signed = self.numpy.kind in "if"
+        self.kind = kind
+        self.is_floating_point, self.is_complex = kind is Kind.FLOATING, kind is Kind.COMPLEX
+        self.is_differentiable = kind >= Kind.FLOATING
+        self.is_signed = self.numpy.kind not in "bu"
+
+    def to_real(self) -> dtype:
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> dtype:
+        return promote_types(self, complex64)
 
     def __repr__(self) -> str:
         return f"torch.{self.name}"
@@ -37,17 +43,20 @@ class dtype:
         return self.name
 
 
-bool = dtype("bool", "Bool")
-uint8 = dtype("uint8", "Byte")
-int8 = dtype("int8", "Char")
-int16 = dtype("int16", "Short")
-int32 = dtype("int32", "Int")
-int64 = dtype("int64", "Long")
-float16 = dtype("float16", "Half")
-float32 = dtype("float32", "Float")
-float64 = dtype("float64", "Double")
+bool = dtype("bool", "Bool", Kind.BOOL)
+uint8 = dtype("uint8", "Byte", Kind.INTEGER)
+int8 = dtype("int8", "Char", Kind.INTEGER)
+int16 = dtype("int16", "Short", Kind.INTEGER)
+int32 = dtype("int32", "Int", Kind.INTEGER)
+int64 = dtype("int64", "Long", Kind.INTEGER)
+float16 = dtype("float16", "Half", Kind.FLOATING)
+float32 = dtype("float32", "Float", Kind.FLOATING)
+float64 = dtype("float64", "Double", Kind.FLOATING)
+bfloat16 = dtype("bfloat16", "BFloat16", Kind.FLOATING)  # Importing ml_dtypes has taught NumPy this name.
+complex64 = dtype("complex64", "ComplexFloat", Kind.COMPLEX)
+complex128 = dtype("complex128", "ComplexDouble", Kind.COMPLEX)
 
-ALL = (bool, uint8, int8, int16, int32, int64, float16, float32, float64)
+ALL = (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, complex64, complex128)
 _BY_NUMPY = {each.numpy: each for each in ALL}
 _default = float32
 
@@ -70,10 +79,12 @@ def from_numpy(numpy: np.dtype[Any]) -> dtype:
     return _BY_NUMPY[numpy]
 
 
-def of_number(number: builtins.bool | int | float) -> dtype:
+def of_number(number: complex) -> dtype:
     """The dtype that a Python number takes when nothing else decides."""
     if isinstance(number, builtins.bool):
         return bool
+    if isinstance(number, complex):
+        return _default.to_complex()
     return int64 if isinstance(number, int) else _default
 
 
@@ -81,14 +92,17 @@ def parse(given: object) -> dtype:
     """Read a `dtype=` argument, which may also be one of Python's number types."""
     if isinstance(given, dtype):
         return given
-    for python_type, meant in ((builtins.bool, bool), (int, int64), (float, float64)):
+    for python_type, meant in ((builtins.bool, bool), (int, int64), (float, float64), (complex, complex128)):
         if given is python_type:
             return meant
     raise TypeError(f"argument 'dtype' must be torch.dtype, not {given!r}")
 
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:
-    if type1.kind != type2.kind:
+    if type1 is not type2 and type1.is_differentiable and type2.is_differentiable:
+        # Neither 16-bit type holds the other.
+        type1, type2 = (float32 if each is bfloat16 else each for each in (type1, type2))
+    elif type1.kind != type2.kind:
         return type1 if type1.kind > type2.kind else type2
     return _BY_NUMPY[np.promote_types(type1.numpy, type2.numpy)]
 
@@ -102,9 +116,10 @@ class finfo:
 
     def __init__(self, type: dtype | None = None) -> None:
         type = _default if type is None else parse(type)
+        type = type.to_real()
         if not type.is_floating_point:
             raise TypeError(f"finfo: needs a floating-point type, not {type}. Use iinfo for integers")
-        limits = np.finfo(type.numpy)
+        limits = ml_dtypes.finfo(type.numpy)
         self.dtype, self.bits = type.name, limits.bits
         self.eps, self.min, self.max = float(limits.eps), float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.tiny)

@@ -40,6 +40,9 @@ class Op:
     results: ClassVar[tuple[str, ...]] = ("out",)
     # How many leading results have gradients; None for all. Unless it is 1, `grad` is a tuple and may hold Nones.
     differentiable: ClassVar[int | None] = 1
+    # Whether the rules are right as they stand for complex results, up to a conjugation that the engine adds.
+    # Otherwise they must give PyTorch's complex gradients themselves, as those that only move elements do.
+    holomorphic: ClassVar[bool] = True
 
     operands: ClassVar[tuple[str, ...]]
     rules: ClassVar[dict[int, Rule]]
@@ -60,6 +63,8 @@ class ViewOp(Op):
 
     `infer(self, x)` returns a list with the `Spec` of each view and its offset from the first element of `x`.
     """
+
+    holomorphic = False
 
 
 OpClass = TypeVar("OpClass", bound=type[Op])

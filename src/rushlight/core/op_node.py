@@ -36,7 +36,8 @@ class Derivative:
             isinstance(spec, Spec) and (self.joint is not None or index in self.calls)
             for index, spec in enumerate(operand_specs)
         ]
-        self.exists = any(self.differentiable) and any(spec.dtype.is_floating_point for spec in self.result_specs)
+        self.exists = any(self.differentiable) and any(spec.dtype.is_differentiable for spec in self.result_specs)
+        self.conjugates = op.holomorphic and any(spec.dtype.is_complex for spec in self.result_specs)
         self._slots: dict[tuple[bool, ...], list[int]] = {}
 
     def _prepare(self, rule: Rule) -> _Call:
@@ -83,6 +84,13 @@ class OpNode(Node):
             self.saved = None
 
     def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
+        if not self.derivative.conjugates:
+            return self._apply_rules(grads, needs, spare)
+        # A rule multiplies by the derivative, and a complex gradient wants its conjugate: g f'* = (g* f')*.
+        found = self._apply_rules([None if grad is None else grad.conj() for grad in grads], needs, False)
+        return [None if grad is None else grad.conj() for grad in found]
+
+    def _apply_rules(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
         derivative = self.derivative
         grad = grads[0] if derivative.op.differentiable == 1 else tuple(grads)
         # With two rules to run, the second would read what the first had overwritten.

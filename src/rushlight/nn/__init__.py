@@ -1,6 +1,7 @@
 """Layers, and what they are built from."""
 
 from rushlight.nn import functional as functional, init as init, utils as utils
+from rushlight.nn.modules import *  # noqa: F403
 from rushlight.nn.modules.activation import (
     GELU as GELU,
     LeakyReLU as LeakyReLU,

@@ -11,6 +11,7 @@ from rushlight.ops.activation import (
     softplus as softplus,
     tanh as tanh,
 )
+from rushlight.ops.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from rushlight.ops.convolution import (
     conv1d as conv1d,
     conv2d as conv2d,
@@ -44,9 +45,8 @@ from rushlight.ops.pooling import (
     max_pool1d as max_pool1d,
     max_pool2d as max_pool2d,
 )
+from rushlight.ops.product import linear as linear
 from rushlight.ops.rearranging import pad as pad
 from rushlight.ops.softmax import functional_log_softmax, functional_softmax
 
 log_softmax, softmax = functional_log_softmax, functional_softmax
-from rushlight.ops.attention import scaled_dot_product_attention as scaled_dot_product_attention
-from rushlight.ops.product import linear as linear

@@ -29,7 +29,7 @@ def tensor(
         return detached(data).to(wanted or data.dtype, copy=True).requires_grad_(requires_grad)
     source = data if isinstance(data, np.ndarray) else _from_python(data, wanted)
     found = (
-        dtypes.from_numpy(source.dtype.newbyteorder("=")) if not wanted or source.dtype.kind not in "biuf" else wanted
+        dtypes.from_numpy(source.dtype.newbyteorder("=")) if not wanted or source.dtype.kind not in "biufc" else wanted
     )
     made = uninitialized(Spec.of(source.shape, wanted or found, place))
     with np.errstate(all="ignore"):

@@ -29,8 +29,8 @@ class HistoryMethods(TensorFields):
     def requires_grad_(self, requires_grad: bool = True) -> Self:
         if not isinstance(requires_grad, bool):
             raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
-        if requires_grad and not self._spec.dtype.is_floating_point:
-            raise RuntimeError(f"only Tensors of floating point dtype can require gradients, not {self._spec.dtype}")
+        if requires_grad and not self._spec.dtype.is_differentiable:
+            raise RuntimeError(f"only floating point or complex tensors can require gradients, not {self._spec.dtype}")
         if not requires_grad and not self.is_leaf:
             raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() instead.")
         self._requires_grad = requires_grad
@@ -86,7 +86,7 @@ class HistoryMethods(TensorFields):
     def data(self, data: Tensor) -> None:
         if not isinstance(data, Tensor):
             raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
-        if self._requires_grad and not data._spec.dtype.is_floating_point:
+        if self._requires_grad and not data._spec.dtype.is_differentiable:
             raise RuntimeError(f"data set to a tensor that requires gradients must be floating point, not {data.dtype}")
         if self._counter is self._storage and data._storage is not self._storage:
             version, self._counter = self._counter.version, Counter()  # Or it would keep the old memory alive.

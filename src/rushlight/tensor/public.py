@@ -18,9 +18,11 @@ from rushlight.core.storage import Storage
 from rushlight.core.tensor import DETACHED_VIEW, new_tensor, read, set_result_class
 from rushlight.ops import copying, exchange, views
 from rushlight.tensor import legacy
+from rushlight.tensor.algebra import AlgebraMethods
 from rushlight.tensor.arithmetic import ArithmeticMethods
 from rushlight.tensor.history import HistoryMethods
 from rushlight.tensor.methods import OperationMethods
+from rushlight.tensor.storage import StorageMethods
 
 Subclass = TypeVar("Subclass", bound="Tensor")
 
@@ -32,7 +34,7 @@ def _cast_to(dtype: dtypes.dtype) -> Callable[..., Tensor]:
     return cast
 
 
-class Tensor(ArithmeticMethods, OperationMethods, HistoryMethods):
+class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods, HistoryMethods):
     """An array of numbers that can record how it was made."""
 
     __slots__ = ()
@@ -283,6 +285,9 @@ class Tensor(ArithmeticMethods, OperationMethods, HistoryMethods):
     int = _cast_to(dtypes.int32)
     long = _cast_to(dtypes.int64)
     half = _cast_to(dtypes.float16)
+    bfloat16 = _cast_to(dtypes.bfloat16)
+    cfloat = _cast_to(dtypes.complex64)
+    cdouble = _cast_to(dtypes.complex128)
     float = _cast_to(dtypes.float32)
     double = _cast_to(dtypes.float64)
 

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
+from rushlight.backends.cpu.widening import needs_widening, widened
 from rushlight.backends.interface import Launch, Layout
 from rushlight.backends.portable import registry as portable
 
@@ -34,6 +35,10 @@ def tuned(*, name: str | None = None) -> Callable[[Planner], Planner]:
     return register
 
 
+def _suits_the_library(layout: Layout) -> bool:
+    return layout.numel > 0 and layout.ndim <= MAX_DIMS and layout.dtype.kind in "biuf"
+
+
 def load_library(instruction_set: str) -> Library:
     return importlib.import_module(f"{__package__}._kernels_{instruction_set}")
 
@@ -45,9 +50,11 @@ def resolve(
     results: Sequence[Layout],
     parameters: Mapping[str, Any],
 ) -> Launch:
+    if needs_widening(name, (*operands, *results)):
+        return widened(lambda given, made: resolve(library, name, given, made, parameters), operands, results)
     portable.import_families(f"{__package__}.tuned")
     layouts = [layout for layout in (*operands, *results) if isinstance(layout, Layout)]
-    if library and name in _planners and all(layout.numel and layout.ndim <= MAX_DIMS for layout in layouts):
+    if library and name in _planners and all(map(_suits_the_library, layouts)):
         launch = _planners[name](library, *operands, **parameters, out=portable.one_or_all(results))
         if launch is not None:
             return launch

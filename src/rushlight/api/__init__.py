@@ -1,0 +1,1 @@
+"""The names at the top level of the package, by family."""

@@ -1,0 +1,91 @@
+"""Pointwise operations and reductions."""
+
+from rushlight.ops.activation import relu as relu, relu_ as relu_, sigmoid as sigmoid, tanh as tanh
+from rushlight.ops.arithmetic import (
+    add as add,
+    addcdiv as addcdiv,
+    addcmul as addcmul,
+    div as div,
+    floor_divide as floor_divide,
+    fmod as fmod,
+    lerp as lerp,
+    mul as mul,
+    neg as neg,
+    positive as positive,
+    pow as pow,
+    remainder as remainder,
+    rsub as rsub,
+    square as square,
+    sub as sub,
+    true_divide as true_divide,
+)
+from rushlight.ops.comparison import (
+    allclose as allclose,
+    bitwise_and as bitwise_and,
+    bitwise_left_shift as bitwise_left_shift,
+    bitwise_not as bitwise_not,
+    bitwise_or as bitwise_or,
+    bitwise_right_shift as bitwise_right_shift,
+    bitwise_xor as bitwise_xor,
+    eq as eq,
+    equal as equal,
+    ge as ge,
+    gt as gt,
+    isclose as isclose,
+    isfinite as isfinite,
+    isinf as isinf,
+    isnan as isnan,
+    le as le,
+    logical_and as logical_and,
+    logical_not as logical_not,
+    logical_or as logical_or,
+    logical_xor as logical_xor,
+    lt as lt,
+    ne as ne,
+)
+from rushlight.ops.elementary import (
+    abs as abs,
+    ceil as ceil,
+    cos as cos,
+    erf as erf,
+    exp as exp,
+    expm1 as expm1,
+    floor as floor,
+    log as log,
+    log1p as log1p,
+    log2 as log2,
+    log10 as log10,
+    reciprocal as reciprocal,
+    round as round,
+    rsqrt as rsqrt,
+    sign as sign,
+    sin as sin,
+    sqrt as sqrt,
+    tan as tan,
+    trunc as trunc,
+)
+from rushlight.ops.extrema import amax as amax, amin as amin, argmax as argmax, argmin as argmin, max as max, min as min
+from rushlight.ops.promotion import result_type as result_type
+from rushlight.ops.reduction import (
+    all as all,
+    any as any,
+    cumsum as cumsum,
+    logsumexp as logsumexp,
+    mean as mean,
+    norm as norm,
+    prod as prod,
+    std as std,
+    sum as sum,
+    var as var,
+)
+from rushlight.ops.selection import (
+    clamp as clamp,
+    clamp_max as clamp_max,
+    clamp_min as clamp_min,
+    masked_fill as masked_fill,
+    maximum as maximum,
+    minimum as minimum,
+    where as where,
+)
+
+absolute, clip, divide, multiply, negative, subtract = abs, clamp, div, mul, neg, sub
