@@ -10,7 +10,7 @@ from rushlight.api.engine import *  # noqa: F403
 from rushlight.api.layers import *  # noqa: F403
 from rushlight.api.storage import *  # noqa: F403
 from rushlight.api.structure import *  # noqa: F403
-from rushlight.compat import install as install
+from rushlight.compat import install as install, serve_stand_ins as _serve_stand_ins
 
 __version__ = "0.1.0"
 
@@ -27,3 +27,6 @@ def __getattr__(name: str) -> _Any:
             if error.name != f"{__name__}.{name}":
                 raise
     raise AttributeError(f"module 'rushlight' has no attribute {name!r}: Rushlight lacks torch.{name}")
+
+
+_serve_stand_ins()

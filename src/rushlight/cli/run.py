@@ -8,6 +8,7 @@ import contextlib
 import importlib.util
 import os
 import pkgutil
+import re
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, SourceFileLoader
@@ -41,7 +42,9 @@ def run(command: list[str], budgets: Sequence[str]) -> None:
     except UsageError:
         atexit.unregister(_print_summary)
         raise
-    except BaseException:
+    except BaseException as error:
+        if isinstance(error, SyntaxError) and re.search(r"\basync\s*=", error.text or ""):
+            error.add_note("rushlight: `async` became a keyword in Python 3.7. Write `non_blocking=` in its place")
         _hide_launcher_frames()
         raise
 

@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from rushlight.compat.version import API_VERSION, TorchVersion
@@ -58,6 +58,14 @@ class _AliasImporter:
             return None  # A program that only asks whether the module exists expects no error.
         raise ModuleNotFoundError(f"No module named '{name}': Rushlight lacks it", name=name)
 
+    def find_distributions(self, context: Any = None) -> list[Any]:
+        """Libraries ask `importlib.metadata` whether there is a PyTorch, and which."""
+        if getattr(context, "name", None) != _ALIAS:
+            return []
+        from rushlight.compat.metadata import TorchDistribution  # Slow to import, but the caller has paid for that.
+
+        return [TorchDistribution(sys.modules[_OURS].__version__)]
+
     def create_module(self, spec: ModuleSpec) -> None:
         """Let Python make a placeholder. It would write the alias into the `__spec__` of a module returned here."""
 
@@ -73,7 +81,7 @@ def _own_name(alias: str) -> str:
 def _has_module(name: str) -> bool:
     parent, _, child = name.rpartition(".")
     # `tensor` is a package and a function. An import would put the first in place of the second.
-    if parent and callable(vars(importlib.import_module(parent)).get(child)):
+    if parent and isinstance(vars(importlib.import_module(parent)).get(child), FunctionType):
         return False
     return importlib.util.find_spec(name) is not None
 

@@ -1,0 +1,140 @@
+"""The modules of PyTorch's that only stand in: what each has, and why it has no more."""
+
+from __future__ import annotations
+
+import contextlib
+import typing
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from rushlight.compat.version import API_VERSION
+
+TRACING = "tracing and TorchScript are out of scope, since programs run eagerly"
+COMPILING = "compiling is out of scope, since programs run eagerly"
+ONNX = "ONNX export is out of scope; save the state_dict, and export it from PyTorch"
+QUANTIZATION = "quantization is out of scope"
+SPARSE = "sparse tensors are out of scope"
+PROCESSES = "it trains in one process"
+DEVICES = "it runs on the CPU only"
+OPERATORS = "it has no registry of operators, and cannot load PyTorch's extensions"
+PROFILING = "it has no profiler; cProfile and py-spy see its operations as Python calls"
+
+
+class StandIn(NamedTuple):
+    source: str | None = None  # A module in `stand_ins/`, whose `__all__` it has.
+    names: Mapping[str, Any] = {}
+    lacks: str | None = None  # If given, any other name or submodule can be imported, and raises this when used.
+
+
+def _gives(answer: object) -> Callable[..., Any]:
+    return lambda *args, **kwargs: answer
+
+
+def _as_given(function: Any) -> Any:
+    return function
+
+
+_no, _nothing, _block = _gives(False), _gives(None), _gives(contextlib.nullcontext())
+
+
+def _missing_library(**flags: Any) -> StandIn:
+    """The flags choose among a library's kernels. They can be set, and mean nothing without it, as in PyTorch."""
+    return StandIn(names={"is_available": _no, "is_built": _no, "version": _nothing, "flags": _block, **flags})
+
+
+_MISSING_DEVICE = StandIn(
+    names={"is_available": _no, "is_initialized": _no, "device_count": _gives(0)}
+    | dict.fromkeys(("manual_seed", "manual_seed_all", "empty_cache"), _nothing),
+    lacks=DEVICES,
+)
+_COMPILER = StandIn("compiler", lacks=COMPILING)
+_PROFILER = StandIn("profiler", lacks=PROFILING)
+_ATTENTION_KERNELS = ("flash", "mem_efficient", "math", "cudnn")
+
+CATALOG: dict[str, StandIn] = {
+    "_C": StandIn("native"),
+    "_custom_ops": StandIn(lacks=OPERATORS),
+    "_dynamo": _COMPILER,
+    "_dynamo.config": StandIn(names={"cache_size_limit": 8, "recompile_limit": 8, "suppress_errors": False}),
+    "_dynamo.utils": StandIn(names={"is_compile_supported": _no}, lacks=COMPILING),
+    "_inductor": StandIn(lacks=COMPILING),
+    "ao": StandIn(lacks=QUANTIZATION),
+    "autograd.profiler": _PROFILER,
+    "backends.cuda": _missing_library(
+        matmul=SimpleNamespace(allow_tf32=False, fp32_precision="none"),
+        sdp_kernel=_block,
+        **{f"enable_{kernel}_sdp": _nothing for kernel in _ATTENTION_KERNELS},
+    ),
+    "backends.cudnn": _missing_library(
+        enabled=True,
+        benchmark=False,
+        deterministic=False,
+        allow_tf32=True,
+        conv=SimpleNamespace(fp32_precision="tf32"),
+        rnn=SimpleNamespace(fp32_precision="tf32"),
+    ),
+    "backends.mkl": _missing_library(),
+    "backends.mkldnn": _missing_library(enabled=True, deterministic=False),
+    "backends.mps": _missing_library(),
+    "backends.openmp": _missing_library(),
+    "backends.opt_einsum": StandIn(names={"is_available": _gives(True), "enabled": True, "strategy": "auto"}),
+    "backends.quantized": StandIn(names={"engine": "none", "supported_engines": ["none"]}),
+    "classes": StandIn(lacks=OPERATORS),
+    "compiler": _COMPILER,
+    "cpu": StandIn(
+        names={"is_available": _gives(True), "device_count": _gives(1), "current_device": _gives("cpu")}
+        | dict.fromkeys(("synchronize", "set_device"), _nothing)
+    ),
+    "distributed": StandIn(
+        names={f"is_{what}": _no for what in ("available", "initialized", "torchelastic_launched")}
+        | {f"is_{library}_available": _no for library in ("gloo", "mpi", "nccl", "ucc", "xccl")},
+        lacks=PROCESSES,
+    ),
+    "export": StandIn(lacks=TRACING),
+    "fx": StandIn(names={"wrap": _as_given}, lacks=TRACING),
+    "fx._symbolic_trace": StandIn(names={"is_fx_tracing": _no}, lacks=TRACING),
+    "jit": StandIn("jit", lacks=TRACING),
+    "jit.annotations": StandIn(
+        names={name: getattr(typing, name) for name in ("Any", "Dict", "List", "Optional", "Tuple", "Union")}
+        | {f"BroadcastingList{length}": list for length in range(1, 7)}
+    ),
+    "library": StandIn("library", lacks=OPERATORS),
+    "mps": _MISSING_DEVICE,
+    "multiprocessing": StandIn("processes"),
+    "nn.attention": StandIn("attention"),
+    "nn.attention.flex_attention": StandIn(lacks=COMPILING),
+    "nn.intrinsic": StandIn(lacks=QUANTIZATION),
+    "nn.parallel": StandIn("parallel", lacks=PROCESSES),
+    "nn.parallel.data_parallel": StandIn("parallel"),
+    "nn.quantized": StandIn(lacks=QUANTIZATION),
+    "onnx": StandIn(names={"is_in_onnx_export": _no, "register_custom_op_symbolic": _nothing}, lacks=ONNX),
+    "onnx.symbolic_helper": StandIn(names={"parse_args": _gives(_as_given)}, lacks=ONNX),
+    "overrides": StandIn("overrides"),
+    "profiler": _PROFILER,
+    "quantization": StandIn(lacks=QUANTIZATION),
+    "sparse": StandIn(lacks=SPARSE),
+    "types": StandIn("annotations"),
+    "utils._pytree": StandIn("pytree"),
+    "utils.cpp_extension": StandIn(names={"CUDA_HOME": None, "ROCM_HOME": None}, lacks=OPERATORS),
+    "utils.mobile_optimizer": StandIn(lacks=TRACING),
+    "version": StandIn(names={"__version__": API_VERSION, "debug": False} | dict.fromkeys(("cuda", "hip", "xpu"))),
+    "xpu": _MISSING_DEVICE,
+}
+
+# Names inside Rushlight's own modules, by the module's name below the package.
+ABSENT: dict[str, dict[str, str]] = {
+    "": {
+        **dict.fromkeys(("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc"), SPARSE),
+        **dict.fromkeys(("sparse_coo_tensor", "sparse_csr_tensor", "sparse_csc_tensor", "spmm", "smm"), SPARSE),
+        **dict.fromkeys(("quantize_per_tensor", "quantize_per_channel", "dequantize"), QUANTIZATION),
+        **dict.fromkeys(("qint8", "quint8", "qint32", "per_tensor_affine", "per_channel_affine"), QUANTIZATION),
+        **dict.fromkeys(("float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"), QUANTIZATION),
+        **dict.fromkeys(("uint16", "uint32", "uint64"), "convert the data to a signed type"),
+        **dict.fromkeys(("SymInt", "SymFloat", "SymBool"), TRACING),
+    },
+    "ops": dict.fromkeys(("aten", "higher_order", "prims", "profiler", "quantized", "torchvision"), OPERATORS),
+}
+
+# The same for names that work: the module in `stand_ins/` whose `__all__` is added.
+ADDED = {"": "top_level", "nn": "parallel", "ops": "extensions"}

@@ -1,0 +1,51 @@
+"""`torch._C`: the few of PyTorch's private names that libraries rely on."""
+
+from __future__ import annotations
+
+import enum
+from typing import Any
+
+from rushlight.core.devices import CPU, device
+from rushlight.core.random import Generator
+from rushlight.tensor import Tensor as TensorBase
+
+__all__ = [
+    "DispatchKey",
+    "DispatchKeySet",
+    "Generator",
+    "TensorBase",
+    "_TensorBase",
+    "_get_accelerator",
+    "_get_privateuse1_backend_name",
+    "_get_tracing_state",
+    "_log_api_usage_once",
+]
+
+_TensorBase = TensorBase
+
+
+class DispatchKey(enum.Flag):
+    """torchvision makes a set of these as it is imported."""
+
+    AutocastCPU = enum.auto()
+    AutocastCUDA = enum.auto()
+    AutocastXPU = enum.auto()
+
+
+DispatchKeySet = DispatchKey
+
+
+def _get_accelerator(check: bool = False) -> device:
+    return CPU
+
+
+def _get_privateuse1_backend_name() -> str:
+    return "privateuseone"
+
+
+def _get_tracing_state() -> None:
+    return None
+
+
+def _log_api_usage_once(event: Any) -> None:
+    pass

@@ -1,0 +1,119 @@
+"""Names in `torch` itself: settings that Rushlight always satisfies, and the checks that libraries make."""
+
+from __future__ import annotations
+
+import importlib
+import warnings
+from collections.abc import Callable
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from rushlight.compat.stand_ins.compiler import compile
+from rushlight.compat.stand_ins.foreach import FUNCTIONS as _FOREACH
+from rushlight.core import devices
+from rushlight.tensor import Tensor
+
+__all__ = [
+    "_assert",
+    "_assert_async",
+    "_check",
+    "_check_tensor_all",
+    "_check_tensor_all_with",
+    "_check_with",
+    "are_deterministic_algorithms_enabled",
+    "compile",
+    "get_deterministic_debug_mode",
+    "get_device_module",
+    "get_float32_matmul_precision",
+    "get_num_interop_threads",
+    "is_deterministic_algorithms_warn_only_enabled",
+    "set_deterministic_debug_mode",
+    "set_float32_matmul_precision",
+    "set_flush_denormal",
+    "set_num_interop_threads",
+    "use_deterministic_algorithms",
+]
+__all__ += _FOREACH
+globals().update(_FOREACH)
+
+Message = Callable[[], str] | None
+
+# These are only remembered: every kernel is deterministic, and every product has float32's full precision.
+_settings = SimpleNamespace(deterministic=False, warn_only=False, precision="highest")
+_DEBUG_MODES = ("default", "warn", "error")
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    _settings.deterministic, _settings.warn_only = mode, warn_only
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    return bool(_settings.deterministic)
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    return bool(_settings.warn_only)
+
+
+def set_deterministic_debug_mode(debug_mode: int | str) -> None:
+    level = _DEBUG_MODES.index(debug_mode) if debug_mode in _DEBUG_MODES else debug_mode
+    if level not in (0, 1, 2):
+        raise RuntimeError(f"debug_mode must be 0, 1, 2 or one of {_DEBUG_MODES}, but got {debug_mode!r}")
+    use_deterministic_algorithms(level != 0, warn_only=level == 1)
+
+
+def get_deterministic_debug_mode() -> int:
+    return 0 if not _settings.deterministic else 1 if _settings.warn_only else 2
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    if precision in ("highest", "high", "medium"):
+        _settings.precision = precision
+    else:
+        warnings.warn(f"{precision!r} is not 'highest', 'high' or 'medium', so it has no effect", stacklevel=2)
+
+
+def get_float32_matmul_precision() -> str:
+    return str(_settings.precision)
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """False says that the mode is not supported."""
+    return False
+
+
+def get_num_interop_threads() -> int:
+    return 1
+
+
+def set_num_interop_threads(num: int, /) -> None:
+    """A limit on how many operations of one graph run at once. Rushlight runs one."""
+
+
+def get_device_module(device: devices.device | str | None = None) -> ModuleType:
+    return importlib.import_module(f"rushlight.{devices.device(device or 'cpu').type}")
+
+
+def _assert(condition: Any, message: str) -> None:
+    _check_with(AssertionError, condition, lambda: message)
+
+
+def _assert_async(input: Tensor, assert_msg: str = "Expected a true value, but got a false one") -> None:
+    _check(input, lambda: assert_msg)
+
+
+def _check(cond: Any, message: Message = None) -> None:
+    _check_with(RuntimeError, cond, message)
+
+
+def _check_with(error_type: type[Exception], cond: Any, message: Message) -> None:
+    if not cond:
+        raise error_type(message() if message else "Expected cond to be True, but got False")
+
+
+def _check_tensor_all(cond: Tensor, message: Message = None) -> None:
+    _check(cond.all(), message)
+
+
+def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
+    _check_with(error_type, cond.all(), message)
