@@ -17,7 +17,7 @@ def check(*command):
 
 @pytest.mark.parametrize("budget", ["auto", "off"])
 def test_on_rushlight(budget):
-    check("-m", "rushlight", "run", "--budget", budget, *PYTEST, "-m", "not cuda", "-k", "not test_a_saved_state")
+    check("-m", "rushlight", "run", "--budget", budget, *PYTEST, "-m", "not cuda")
 
 
 def test_on_pytorch():

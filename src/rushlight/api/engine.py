@@ -2,7 +2,20 @@
 
 from math import e as e, inf as inf, nan as nan, pi as pi
 
-from rushlight.core.devices import device as device
+from rushlight.amp import GradScaler as GradScaler, autocast as autocast
+from rushlight.amp.autocast_mode import (
+    get_autocast_cpu_dtype as get_autocast_cpu_dtype,
+    get_autocast_dtype as get_autocast_dtype,
+    get_autocast_gpu_dtype as get_autocast_gpu_dtype,
+    is_autocast_cpu_enabled as is_autocast_cpu_enabled,
+    is_autocast_enabled as is_autocast_enabled,
+)
+from rushlight.autograd.anomaly_mode import is_anomaly_enabled as is_anomaly_enabled
+from rushlight.core.devices import (
+    device as device,
+    get_default_device as get_default_device,
+    set_default_device as set_default_device,
+)
 from rushlight.core.dtypes import (
     bfloat16 as bfloat16,
     bool as bool,
@@ -55,6 +68,7 @@ from rushlight.core.threads import get_num_threads as get_num_threads, set_num_t
 from rushlight.memory import OutOfMemoryError as OutOfMemoryError
 from rushlight.tensor import Tensor as Tensor
 from rushlight.tensor.legacy import (
+    BFloat16Tensor as BFloat16Tensor,
     BoolTensor as BoolTensor,
     ByteTensor as ByteTensor,
     CharTensor as CharTensor,
@@ -64,6 +78,7 @@ from rushlight.tensor.legacy import (
     IntTensor as IntTensor,
     LongTensor as LongTensor,
     ShortTensor as ShortTensor,
+    set_default_tensor_type as set_default_tensor_type,
 )
 from rushlight.tensor.printing import set_printoptions as set_printoptions
 

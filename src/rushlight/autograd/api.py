@@ -112,17 +112,3 @@ def _roots(name: str, outputs: Tensors, seeds: Seeds) -> list[tuple[tuple[Node, 
             )
         roots.append((edge_to(tensor), seed))
     return roots
-
-
-class _VariableType(type):
-    def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, Tensor)
-
-    def __call__(cls, data: Tensor, requires_grad: bool = False) -> Tensor:
-        if not isinstance(data, Tensor):
-            raise TypeError(f"Variable data has to be a tensor, but got {type(data).__name__}")
-        return data.detach().requires_grad_(requires_grad)
-
-
-class Variable(metaclass=_VariableType):
-    """The old name of a tensor with a graph. `Variable(x)` is `x.detach()`."""

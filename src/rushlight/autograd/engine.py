@@ -6,10 +6,12 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
 
+from rushlight.autograd.anomaly_mode import checked_backward
+from rushlight.core.aliasing import writable
 from rushlight.core.dispatch import apply_over
 from rushlight.core.hooks import Hooks
 from rushlight.core.modes import state
-from rushlight.core.node import AccumulateGrad, Gradients, Node
+from rushlight.core.node import AccumulateGrad, Gradients, Node, anomaly
 from rushlight.core.spec import Spec
 from rushlight.core.storage import Storage
 from rushlight.core.tensor import Tensor, fills_storage, new_tensor, uninitialized
@@ -41,13 +43,14 @@ class BackwardPass:
 
     def run(self, roots: Sequence[tuple[Goal, Tensor]]) -> dict[Goal, Tensor]:
         """Return the gradients of the goals, unless they are being accumulated."""
-        outer = state.grad_enabled, state.plain_backward, state.spare
+        outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast
         try:
-            state.grad_enabled, state.plain_backward, state.spare = self._create_graph, not self._create_graph, None
+            state.grad_enabled, state.plain_backward = self._create_graph, not self._create_graph
+            state.spare = state.autocast = None
             with keeper.backward_pass():
                 self._run(roots)
         finally:
-            state.grad_enabled, state.plain_backward, state.spare = outer
+            state.grad_enabled, state.plain_backward, state.spare, state.autocast = outer
             self._waiting.clear()
         with keeper.lock:
             keeper.safe_point()
@@ -107,7 +110,7 @@ class BackwardPass:
             if all(grad is None for grad in grads):
                 return
         spare = hooks is None and len(grads) == 1 and self._claim(grads, 0)
-        outgoing = list(node.backward(grads, needs, spare))
+        outgoing = list((checked_backward if anomaly.enabled else type(node).backward)(node, grads, needs, spare))
         if hooks is not None:
             outgoing += [None] * (len(needs) - len(outgoing))
             for hook in list(hooks.after.values()):
@@ -157,7 +160,7 @@ class BackwardPass:
         for output, table in hooks.on_gradient.items():
             for hook in list(table.values()):
                 if (given := grads[output]) is not None:
-                    given = _for_user(given)
+                    given = writable(given)
                     (grads[output],) = _replaced([given], [hook(given)], keep_on_none=True)
         for output, reference in hooks.retaining.items():
             tensor, grad = reference(), grads[output]
@@ -168,7 +171,7 @@ class BackwardPass:
         assert self._goals is not None
         for output, grad in enumerate(grads):
             if grad is not None and not self._accumulate and (node, output) in self._goals:
-                self._found[node, output] = _for_user(grad)
+                self._found[node, output] = writable(grad)
 
     def _finish_leaf(self, node: AccumulateGrad) -> None:
         leaf, grads = node.variable, self._waiting.pop(node, None)
@@ -232,11 +235,6 @@ def _take(slots: Slots, index: int) -> Tensor:
     return grad
 
 
-def _for_user(grad: Tensor) -> Tensor:
-    """The gradient of a mean is a broadcast view here, but PyTorch's users may write to it."""
-    return grad.contiguous() if grad._spec.is_expanded else grad
-
-
 def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
     """Undo broadcasting and type promotion."""
     if grad._spec.shape != spec.shape:
@@ -249,7 +247,11 @@ def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
                 f"invalid gradient for {node.name()}: got {list(grad.shape)} but expected shape compatible with "
                 f"{list(spec.shape)}"
             ) from None
-    return grad if grad._spec.dtype is spec.dtype else grad.to(spec.dtype)
+    return (
+        grad
+        if grad._spec.dtype is spec.dtype and grad._spec.device is spec.device
+        else grad.to(spec.device, spec.dtype)
+    )
 
 
 def _replaced(old: Gradients, new: Gradients | None, keep_on_none: bool = False) -> Slots:

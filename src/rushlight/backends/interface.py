@@ -58,6 +58,10 @@ class Launch(NamedTuple):
     least_scratch: int | None = None  # With this much or more it gives the same bits, on fewer threads.
 
 
+def do_nothing(*arguments: object) -> None:
+    """The kernel for results that have no elements, or no data."""
+
+
 class Pages(Protocol):
     """A device's memory, as ranges of addresses whose pages can move."""
 

@@ -49,6 +49,7 @@ class AsStridedBackward0(Node):
 
     def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
         assert grads[0] is not None
+        _require_one_dtype(self.base, self.result_specs[0])
         return (strided_gradient(grads[0], self.base, self.result_specs[0], self.offset),)
 
 
@@ -73,6 +74,20 @@ def _add_strided(zeros: Tensor, spec: Spec, start: int, values: Tensor) -> None:
     addresses = uninitialized(spec.new(zeros.shape, int64))
     read(addresses)[:] = range(zeros.numel())  # Nothing else has seen this tensor yet.
     zeros.index_add_(0, addresses.as_strided(spec.shape, spec.strides, start).reshape(-1), values.reshape(-1))
+
+
+def _require_one_dtype(base: Spec, view: Spec) -> None:
+    """Offsets and strides count elements, so those of two dtypes cannot be compared."""
+    if base.dtype is not view.dtype:
+        raise NotImplementedError(
+            f"gradients through a write to memory that is seen both as {base.dtype} and as {view.dtype} are not "
+            "implemented. Please clone() the view before the write."
+        )
+
+
+def writable(grad: Tensor) -> Tensor:
+    """A gradient for users' code. That of a mean is a broadcast view here, but in PyTorch they may write to it."""
+    return grad.contiguous() if grad._spec.is_expanded else grad
 
 
 def base_of(view: TensorFields) -> Tensor | None:
@@ -111,20 +126,22 @@ def check_writable(target: Tensor, source_requires_grad: bool) -> None:
             )
         if base._requires_grad and base._node is None:
             raise RuntimeError("a view of a leaf Variable that requires grad is being used in an in-place operation.")
+        if base._requires_grad or source_requires_grad:
+            _require_one_dtype(base._spec, target._spec)
     if requires_grad(target) and (target._node is None or (base is not None and not base._requires_grad)):
         raise RuntimeError("a leaf Variable that requires grad is being used in an in-place operation.")
 
 
-def record_write(target: Tensor, node: Node | None, reads_target: bool, name: str) -> None:
+def record_write(target: Tensor, node: Node | None, reads_target: bool, name: str, output: int = 0) -> None:
     """Make `node`, the write that has just changed `target`, part of the history of all that shares its memory."""
     base = base_of(target)
     if base is None and ((reads_target and node is not None) or not target._requires_grad):
         if node is not None:
-            set_history(target, node)
+            set_history(target, node, output)
         return
     # A tensor that is overwritten whole is treated as a view of itself, so that its old history gets zeros.
     kind, base = (named(CopySlices, name), target) if base is None else (CopySlices, base)
     if node is not None or base._requires_grad:
         old = edge_to(base) if base._requires_grad else None
-        write = None if node is None else (node, 0)
+        write = None if node is None else (node, output)
         set_history(base, kind(old, write, base._spec, target._spec, target._offset - base._offset))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def as_ints(name: str, values: Iterable[Any]) -> Shape:
 
 
 def as_number(name: str, value: object) -> Number:
-    """A plain bool, int or float, from a Python or NumPy number."""
+    """A plain bool, int, float or complex, from a Python or NumPy number."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, float | np.floating):
@@ -47,6 +47,8 @@ def as_number(name: str, value: object) -> Number:
         if not -(2**63) <= int(value) < 2**63:
             raise OverflowError(f"{name}: {value} does not fit in 64 bits")
         return int(value)
+    if isinstance(value, complex | np.complexfloating):
+        return cast(Number, complex(value))  # Most callers order their number, so the type leaves this case out.
     raise TypeError(f"{name}: expected a tensor or a number, but got {type(value).__name__}")
 
 

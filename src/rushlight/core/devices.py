@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import threading
+from typing import Any, Self
 
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.keeper import keeper
@@ -37,6 +38,14 @@ class device:
         made.type, made.index = kind, index
         return _devices.setdefault((kind, index), made)
 
+    def __enter__(self) -> Self:
+        """Inside, this is where factories put tensors unless they are told otherwise."""
+        _defaults.stack = (*_defaults.stack, parse(self))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _defaults.stack = _defaults.stack[:-1]
+
     def __str__(self) -> str:
         return self.type if self.index is None else f"{self.type}:{self.index}"
 
@@ -48,13 +57,30 @@ class device:
 
 
 _devices: dict[tuple[str, int | None], device] = {}
-CPU = device("cpu")
+CPU, META = device("cpu"), device("meta")
+
+
+class _Defaults(threading.local):
+    stack: tuple[device, ...] = (CPU,)
+
+
+_defaults = _Defaults()
+
+
+def get_default_device() -> device:
+    return _defaults.stack[-1]
+
+
+def set_default_device(device: str | device | None) -> None:
+    _defaults.stack = (parse(device or CPU), *_defaults.stack[1:])
 
 
 def parse(given: str | int | device | None) -> device:
     """Read a `device=` argument, as the device that a tensor made there would report."""
-    if given is None or device(given).type == "cpu":
-        return CPU
+    if given is None:
+        return _defaults.stack[-1]
+    if device(given).type in keeper.allocators:
+        return device(device(given).type)
     raise NotImplementedError(f"Rushlight has no back end for device '{device(given)}'; it runs on 'cpu'")
 
 

@@ -20,7 +20,7 @@ from rushlight.core.op import Op, ViewOp
 from rushlight.core.op_node import Derivative, OpNode
 from rushlight.core.plan import Form, Plan, plan_for, view_plan_for
 from rushlight.core.storage import Storage
-from rushlight.core.tensor import DETACHED_VIEW, Tensor, fills_storage, new_tensor
+from rushlight.core.tensor import DETACHED_VIEW, Tensor, fills_storage, new_tensor, spreading_class, subclasses
 from rushlight.memory.errors import OutOfMemoryError
 from rushlight.memory.keeper import keeper
 from rushlight.memory.values import Value
@@ -30,11 +30,15 @@ _history = keeper.history
 
 def apply(op: Op, *operands: Any) -> Tensor:
     """Run `op` into new memory. Operands are tensors, or immutable values such as numbers and None."""
+    if state.autocast is not None:
+        operands = state.autocast(op, operands)
     return _run(plan_for(op, operands), operands)[0]
 
 
 def apply_many(op: Op, *operands: Any) -> tuple[Tensor, ...]:
     """`apply`, for an operation with several results."""
+    if state.autocast is not None:
+        operands = state.autocast(op, operands)
     return tuple(_run(plan_for(op, operands), operands))
 
 
@@ -53,7 +57,7 @@ def apply_views(op: ViewOp, x: Tensor) -> tuple[Tensor, ...]:
     )
     views = []
     for output, (spec, offset) in enumerate(layouts):
-        view = new_tensor(x._storage, spec, x._offset + offset, x._counter)
+        view = new_tensor(x._storage, spec, x._offset + offset, x._counter, type(x) if x._spreads else None)
         view._base = x if base is None else base
         view._view_version = x._counter.version if tracked else DETACHED_VIEW
         if node is not None:
@@ -118,25 +122,29 @@ def apply_over(donor: Tensor | None, op: Op, *operands: Any) -> Tensor:
 def _run(plan: Plan, operands: Sequence[Any]) -> list[Tensor]:
     derivative, allocator = plan.derivative, plan.allocator
     edges = _edges(derivative, operands) if state.grad_enabled and derivative.exists else None
+    cls = spreading_class(operands) if subclasses.in_use else None
+    if cls is not None and cls._is_volatile:
+        edges = None
     results = []
     with keeper.lock:
         arguments = _pin(plan, operands)
         for spec in plan.results:
             buffer = allocator.allocate(spec.span * spec.dtype.itemsize)
             arguments.append(plan.view(spec.shape, spec.dtype.numpy, buffer, 0, spec.byte_strides))
-            results.append(new_tensor(Storage(Value(buffer, allocator)), spec))
+            results.append(new_tensor(Storage(Value(buffer, allocator)), spec, 0, None, cls))
         token = plan.reserve_extras(arguments) if plan.scratch or plan.temporaries else None
         node = None
         if edges is not None:
             node = derivative.node_class(derivative, edges)
-            node.save(derivative.slots_to_save(_needs(edges)), operands, results)
             for output in range(len(derivative.result_specs)):
                 result = results[output]
                 result._node, result._output, result._requires_grad = node, output, True
         if keeper.recorders and _is_recording(plan):
             _record(plan, operands, [result._storage for result in results], node)
     plan.run(*arguments)
-    del token
+    del token, arguments
+    if node is not None:  # Only now, since a pack hook may read the results.
+        node.save(derivative.slots_to_save(_needs(node.edges)), operands, results)
     return results
 
 
@@ -147,6 +155,8 @@ def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
     derivative, storage = plan.derivative, target._storage
 
     edges = _edges(derivative, operands) if state.grad_enabled and derivative.exists else None
+    if target._is_volatile:
+        edges = None
     aliasing.check_writable(target, edges is not None)
     node, slots, saved = None, [], operands
     if edges is not None:

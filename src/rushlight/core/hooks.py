@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
@@ -19,7 +20,8 @@ class RemovableHandle:
     """Removes a hook, on `remove()` or at the end of a `with` block."""
 
     def __init__(self, table: HookTable, hook: Callable[..., Any]) -> None:
-        self.id, self._table = next(_ids), table
+        # A table from a pickle holds the ids of another process.
+        self.id, self._table = next(each for each in _ids if each not in table), table
         table[self.id] = hook
 
     def remove(self) -> None:
@@ -41,3 +43,9 @@ class Hooks:
         self.before: HookTable = {}
         self.after: HookTable = {}
         self.after_accumulation: HookTable = {}
+
+
+def add_hook(table: OrderedDict[int, Any], hook: Callable[..., Any], prepend: bool = False) -> RemovableHandle:
+    handle = RemovableHandle(table, hook)
+    table.move_to_end(handle.id, last=not prepend)
+    return handle

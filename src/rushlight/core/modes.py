@@ -16,6 +16,8 @@ class _State(threading.local):
     inference = False
     plain_backward = False  # In a backward pass that builds no graph. No node will ever reach its results.
     spare: object = None  # The gradient that the running rule may write over.
+    saved_hooks: tuple[Callable[[Any], Any], Callable[[Any], Any]] | None = None
+    autocast: Callable[[Any, tuple[Any, ...]], tuple[Any, ...]] | None = None  # Casts the operands of an operation.
 
 
 state = _State()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import traceback
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -20,16 +21,24 @@ NodeClass = TypeVar("NodeClass", bound="type[Node]")
 _sequence = itertools.count()
 
 
+class anomaly:
+    """Anomaly mode, in which each node remembers where it was made."""
+
+    enabled = False
+    check_nan = True
+
+
 class Node:
     """One step of backward. Edges lead only to older nodes, so `sequence` is a topological order."""
 
-    __slots__ = ("__weakref__", "anchor", "edges", "hooks", "result_specs", "sequence")
+    __slots__ = ("__weakref__", "anchor", "edges", "hooks", "result_specs", "sequence", "trace")
 
     def __init__(self, edges: Sequence[Edge], result_specs: Sequence[Spec]) -> None:
         self.edges, self.result_specs = edges, result_specs
         self.sequence = next(_sequence)
         self.hooks: Hooks | None = None
         self.anchor: Anchor | None = None
+        self.trace = traceback.extract_stack()[:-1] if anomaly.enabled else None
 
     def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
         """From a gradient for each result, return one for each edge that `needs` it.

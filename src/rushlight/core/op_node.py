@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from rushlight.core.modes import state
 from rushlight.core.node import Edge, Gradients, Node, named
 from rushlight.core.op import Op, Rule
+from rushlight.core.saved import Saved, already_freed
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor, detached, uninitialized
+from rushlight.core.tensor import Tensor, uninitialized
 
 _NEEDS = -1
 
@@ -69,15 +70,14 @@ class OpNode(Node):
     def __init__(self, derivative: Derivative, edges: Sequence[Edge]) -> None:
         Node.__init__(self, edges, derivative.result_specs)
         self.derivative = derivative
-        self.saved: dict[int, tuple[Any, int | None]] | None = {}  # By slot, with a tensor's version.
+        self.saved: dict[int, Any] | None = {}  # By slot.
 
     def save(self, slots: Sequence[int], operands: Sequence[Any], results: Sequence[Tensor]) -> None:
         saved = self.saved
         assert saved is not None
         for slot in slots:
-            # A result holds this node, so saving it as it is would make a cycle.
-            item = operands[slot] if slot < len(operands) else detached(results[slot - len(operands)])
-            saved[slot] = item, item._counter.version if isinstance(item, Tensor) else None
+            item = operands[slot] if slot < len(operands) else results[slot - len(operands)]
+            saved[slot] = Saved(item, slot >= len(operands)) if isinstance(item, Tensor) else item
 
     def release(self) -> None:
         if self.saved:
@@ -112,34 +112,20 @@ class OpNode(Node):
 
     def _unpack(self, slot: int) -> Any:
         if self.saved is None:
-            raise RuntimeError(
-                f"Trying to backward through the graph a second time: what {self.name()} saved was freed by an "
-                "earlier .backward() or autograd.grad(). Pass retain_graph=True to that call, or detach the tensor "
-                "that carries the old graph into the new one."
-            )
-        item, version = self.saved[slot]
-        if version is None:
+            raise already_freed(self.name())
+        item = self.saved[slot]
+        if not isinstance(item, Saved):
             return item
-        if item._counter.version != version:
-            raise RuntimeError(
-                "one of the variables needed for gradient computation has been modified by an inplace operation: "
-                f"the {item._spec.dtype} tensor of shape {item._spec.shape} that {self.name()} saved is at version "
-                f"{item._counter.version}; expected version {version} instead."
-            )
-        if item._spec is not self.derivative.specs[slot]:
-            item = self._as_saved(item, self.derivative.specs[slot])
-        output = slot - self.derivative.operand_count
-        if state.grad_enabled and 0 <= output < len(self.result_specs):
-            item = detached(item)
-            item._node, item._output, item._requires_grad = self, output, True
-        return item
+        output, spec = slot - self.derivative.operand_count, self.derivative.specs[slot]
+        tensor = item.unpack(self.name, (self, output) if 0 <= output < len(self.result_specs) else None)
+        return tensor if tensor._spec is spec else self._as_saved(tensor, spec)
 
     def _as_saved(self, tensor: Tensor, spec: Spec) -> Tensor:
-        """Assigning to `.data` can change a saved tensor's spec, on which the fused backward kernels rely."""
+        """An unpack hook, or assigning to `.data`, can change a saved spec, on which fused backward kernels rely."""
         now = tensor._spec
         if (now.shape, now.dtype, now.device) != (spec.shape, spec.dtype, spec.device):
             raise RuntimeError(
-                f"{self.name()} saved a {spec.dtype} tensor of shape {spec.shape}, but its .data has since been "
+                f"{self.name()} saved a {spec.dtype} tensor of shape {spec.shape}, but that has since been "
                 f"replaced by a {now.dtype} tensor of shape {now.shape}"
             )
         return uninitialized(spec).copy_(tensor) if spec.is_dense else tensor

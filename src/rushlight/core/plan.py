@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from types import NoneType
 from typing import Any
 
-from rushlight.backends.interface import SCRATCH_PADDING, Array, Launch
-from rushlight.core.devices import allocator_of
+from rushlight.backends.interface import SCRATCH_PADDING, Array, Launch, do_nothing
+from rushlight.core.devices import CPU, META, allocator_of
 from rushlight.core.op import Op
 from rushlight.core.op_node import Derivative
 from rushlight.core.spec import Spec
@@ -35,7 +35,7 @@ class Plan:
 
     def __init__(self, op: Op, form: Form, targets: int, specs: Sequence[Any]) -> None:
         try:
-            inferred = op.infer(*specs)
+            inferred = op.infer(*_on_one_device(op, specs))
         except AttributeError as error:
             # Rules read the fields of a `Spec`, and are given the type of anything that is not a tensor.
             if not any(error.obj is spec for spec in specs if not isinstance(spec, Spec)):
@@ -50,13 +50,10 @@ class Plan:
         self.derivative = Derivative(op, specs, self.results)
 
         tensors = [spec for spec in (*self.operands, *self.results) if isinstance(spec, Spec)]
-        devices = list(dict.fromkeys(spec.device for spec in tensors))
-        if len(devices) > 1:
-            raise RuntimeError(f"Expected all tensors to be on the same device, but found {devices[0]}, {devices[1]}")
-        self.allocator = allocator_of(devices[0])
+        self.allocator = allocator_of(self.results[0].device)
         self.view = self.allocator.backend.view
 
-        launch = Launch(_do_nothing)
+        launch = Launch(do_nothing)
         if any(spec.numel for spec in self.results):
             layouts = [spec.layout if isinstance(spec, Spec) else spec for spec in self.operands]
             results = [spec.layout for spec in self.results]
@@ -115,8 +112,19 @@ class Plan:
         return outputs
 
 
-def _do_nothing(*arguments: object) -> None:
-    pass
+def _on_one_device(op: Op, specs: Sequence[Any]) -> Sequence[Any]:
+    """The specs that `infer` sees. As in PyTorch, a CPU tensor of no dimensions goes with any device."""
+    tensors = [spec for spec in specs if isinstance(spec, Spec)]
+    if len({spec.device for spec in tensors}) <= 1:
+        return specs
+    if op.kernel == "copy":
+        if tensors[-1].device is META:
+            raise NotImplementedError("Cannot copy out of meta tensor; no data!")
+        return specs
+    first, *others = dict.fromkeys(spec.device for spec in tensors if spec.ndim or spec.device is not CPU)
+    if others:
+        raise RuntimeError(f"Expected all tensors to be on the same device, but found {first} and {others[0]}")
+    return [spec.on(first) if isinstance(spec, Spec) else spec for spec in specs]
 
 
 _plans: dict[tuple[Any, ...], Any] = {}

@@ -37,7 +37,7 @@ class Generator:
     """A stream of random numbers."""
 
     def __init__(self, device: devices.device | str = "cpu") -> None:
-        self.device = devices.parse(device)
+        self.device = devices.parse(device or devices.CPU)
         self.manual_seed(_DEFAULT_SEED)
 
     def manual_seed(self, seed: int) -> Self:

@@ -94,6 +94,9 @@ class Spec:
         strides = self.strides if self.is_dense else dense_strides(self.shape, [self])
         return Spec.of(self.shape, dtype or self.dtype, self.device, strides)
 
+    def on(self, device: devices.device) -> Spec:
+        return self if device is self.device else Spec.of(self.shape, self.dtype, device, self.strides)
+
     def viewed(self, shape: Iterable[int], strides: Iterable[int]) -> Spec:
         return Spec.of(shape, self.dtype, self.device, tuple(strides))
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import weakref
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
 
 from rushlight.backends.interface import Array
-from rushlight.core.devices import allocator_of
+from rushlight.core.devices import META, allocator_of
 from rushlight.core.spec import Spec
 from rushlight.core.storage import Counter, Storage
 from rushlight.memory.keeper import keeper
@@ -53,6 +54,10 @@ class TensorFields:
     _hooks: Hooks | None  # A leaf's. Those of other tensors are on their nodes.
     _accumulator: weakref.ref[AccumulateGrad] | None
 
+    _spreads: ClassVar[bool] = False  # Whether results take this class, as those of most subclasses do.
+    _overrides_functions: ClassVar[bool] = False  # Whether it has a `__torch_function__` of its own.
+    _is_volatile: ClassVar[bool] = False
+
 
 # To a type checker, lower rooms handle the public class. At run time they know only its base.
 if TYPE_CHECKING:
@@ -80,6 +85,25 @@ def new_tensor(
     return tensor
 
 
+class subclasses:
+    """Until a program has made a tensor whose class spreads, the dispatcher need not look for one."""
+
+    in_use = False
+
+
+def as_class(tensor: TensorFields, cls: type[Tensor] | None) -> Tensor:
+    """`detached`, as an instance of `cls`, or of `Tensor` itself."""
+    if cls is not None and cls._spreads:
+        subclasses.in_use = True
+    return new_tensor(tensor._storage, tensor._spec, tensor._offset, tensor._counter, cls)
+
+
+def spreading_class(operands: Sequence[object]) -> type[Tensor] | None:
+    """The class that results take from `operands`: the most derived one that spreads."""
+    found = [type(each) for each in operands if isinstance(each, Tensor) and each._spreads]
+    return max(found, key=lambda cls: (cls._is_volatile, len(cls.__mro__)), default=None)
+
+
 def detached(tensor: TensorFields) -> Tensor:
     """The same elements and the same counter, with no history."""
     return new_tensor(tensor._storage, tensor._spec, tensor._offset, tensor._counter)
@@ -104,4 +128,6 @@ def array_over(buffer: Array, spec: Spec, offset: int) -> Array:
 
 def read(tensor: Tensor) -> Array:
     """The elements, to be read now and not kept."""
+    if tensor._spec.device is META:
+        raise RuntimeError(f"cannot read a meta tensor, which has a shape, {tensor._spec.shape}, but no data")
     return array_over(tensor._storage.buffer(), tensor._spec, tensor._offset)

@@ -48,7 +48,7 @@ class Evictor:
         self._queue = []
         for place, value in enumerate(self._history.evictable):
             if value.allocator is self._allocator and value.nbytes and value.recipe is not None:
-                value.price = max(value.price * _DECAY, value.recipe.cost)
+                value.price = max(value.price * _DECAY, value.recipe.cost, self._price_if_stranded(value))
                 self._queue.append((self._score(value, value.recipe), place, weakref.ref(value)))
         heapq.heapify(self._queue)
         self._stale_after = self._history.changes + max(8, len(self._queue) // 8)
@@ -62,7 +62,7 @@ class Evictor:
                 continue
             if place not in priced:
                 priced.add(place)
-                value.price = _upstream_cost(value.recipe) + _downstream_cost(value)
+                value.price = self._price_if_stranded(value) or _upstream_cost(value.recipe) + _downstream_cost(value)
                 score = self._score(value, value.recipe)
                 if queue and score > queue[0][0] * _TOLERANCE:
                     heapq.heappush(queue, (score, place, reference))
@@ -71,12 +71,19 @@ class Evictor:
                 return True
         return False
 
+    def _price_if_stranded(self, value: Value) -> float:
+        """It is next needed when all else has gone, so stranded values share the cost of the whole graph."""
+        history = self._history
+        return history.cost / len(history.stranded) if value in history.stranded else 0
+
     def _score(self, value: Value, recipe: Recipe) -> float:
         return value.price / (value.nbytes * (1 + self._time_until_needed(value, recipe)))
 
     def _time_until_needed(self, value: Value, recipe: Recipe) -> int:
         """Backward retraces the forward pass, so what was used k steps ago is next wanted k steps after the turn."""
         history = self._history
+        if value in history.stranded:
+            return len(history.stranded)
         last_use = next(reversed(value.readers), recipe).time
         if history.cursor is None or last_use > history.turn:
             return history.clock - last_use

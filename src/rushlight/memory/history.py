@@ -64,12 +64,19 @@ class History:
             recipe.outputs.append(owner.value)
             self._watch(owner)
             owner.value.recipe = recipe
-        if node is None:
-            return None
+        return None if node is None else self._anchor([recipe], node)
+
+    def adopt(self, values: Iterable[Value], node: object) -> Anchor:
+        """Anchor the loose recipes of `values` to `node`, which has no recipe of its own."""
+        recipes = dict.fromkeys(value.recipe for value in values)
+        return self._anchor([recipe for recipe in recipes if recipe is not None and not recipe.anchored], node)
+
+    def _anchor(self, recipes: list[Recipe], node: object) -> Anchor:
         anchor = Anchor(node, self._on_death)
-        anchor.recipes, anchor.time = [recipe], recipe.time
+        anchor.recipes, anchor.time = recipes, self.clock
         self._anchors[id(anchor)] = anchor
-        recipe.anchored = True
+        for recipe in recipes:
+            recipe.anchored = True
         for reached in anchor.recipes:  # The list grows as loose sources are adopted.
             self.cost += reached.cost
             for value in reached.outputs:

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rushlight.backends.cpu.backend import cpu
 from rushlight.backends.interface import Array, Backend
+from rushlight.backends.meta import MetaBackend
 from rushlight.memory import errors
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.eviction import Evictor, evict
@@ -231,5 +232,6 @@ def _evictable_outputs(recipes: Iterable[Recipe]) -> list[Value]:
 
 keeper = Keeper()
 keeper.add_device("cpu", cpu)
+keeper.add_device("meta", MetaBackend())
 # A child must not inherit books that another thread was halfway through.
 os.register_at_fork(before=keeper.lock.acquire, after_in_parent=keeper.lock.release, after_in_child=keeper.lock.release)

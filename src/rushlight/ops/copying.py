@@ -19,10 +19,13 @@ from rushlight.core.tensor import Tensor
 class Clone(Op):
     format: memory_format
     dtype: dtypes.dtype | None = None
-    kernel = "copy"
+    device: devices.device | None = None
+    kernel, holomorphic = "copy", False
 
     def infer(self, x: Spec) -> Spec:
-        return formatted(x, self.format, self.dtype)
+        if x.device is devices.META and self.device not in (None, devices.META):
+            raise NotImplementedError("Cannot copy out of meta tensor; no data! Use `to_empty` to move a module")
+        return formatted(x.on(self.device or x.device), self.format, self.dtype)
 
     def parameters(self) -> dict[str, Any]:
         return {}
@@ -94,10 +97,10 @@ def to(
             dtype = rest.pop(0)
     if len(rest) > 2 or not all(isinstance(flag, bool) for flag in rest):
         raise TypeError(f"to: expected a device, a dtype or a tensor, but got {args!r}")
-    devices.parse(device)
+    place = input._spec.device if device is None else devices.parse(device)
     dtype = input._spec.dtype if dtype is None else dtypes.parse(dtype)
-    if copy or rest[1:] == [True]:
-        return apply(ToCopy(memory_format or preserve_format, dtype), input)
+    if copy or rest[1:] == [True] or place is not input._spec.device:
+        return apply(ToCopy(memory_format or preserve_format, dtype, place), input)
     return cast(input, dtype, memory_format or preserve_format)
 
 

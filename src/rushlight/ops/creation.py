@@ -49,20 +49,23 @@ def make_spec(name: str, size: Sequence[Any], dtype: Any = None, device: Any = N
 
 
 def _start(name: str, size: Sequence[Any], dtype: Any, options: Options, like: Spec | None = None) -> Tensor:
-    """The tensor that a factory will fill. `dtype` applies unless the options name another."""
+    """The tensor that a factory will fill. `dtype`, or a spec's dtype and device, apply unless the options differ."""
     unknown = options.keys() - Options.__optional_keys__
     if unknown:
         raise TypeError(f"{name}() got an unexpected keyword argument {unknown.pop()!r}")
     if options.get("layout") not in (None, formats.strided) or options.get("pin_memory"):
         raise NotImplementedError(f"{name}: Rushlight has only the strided layout, and no pinned memory")
-    out = options.get("out")
-    spec = make_spec(name, size, options.get("dtype") or (dtype if out is None else out.dtype), options.get("device"))
+    out, device = options.get("out"), options.get("device")
+    if isinstance(dtype, Spec):
+        dtype, device = dtype.dtype, dtype.device if device is None else device
+    spec = make_spec(name, size, options.get("dtype") or (dtype if out is None else out.dtype), device)
     if out is not None:
         if out.dtype is not spec.dtype:
             raise RuntimeError(f"{name}: dtype {spec.dtype} does not match dtype of out parameter ({out.dtype})")
         return out.resize_(spec.shape)
     default_format = formats.contiguous_format if like is None else formats.preserve_format
-    return uninitialized(formats.formatted(like or spec, options.get("memory_format") or default_format, spec.dtype))
+    model = spec if like is None else like.on(spec.device)
+    return uninitialized(formats.formatted(model, options.get("memory_format") or default_format, spec.dtype))
 
 
 def _finish(tensor: Tensor, options: Options) -> Tensor:
@@ -104,7 +107,7 @@ def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Opt
 
 def _start_like(name: str, input: Tensor, options: Options) -> Tensor:
     spec = tensor_spec(name, input)
-    return _start(name, spec.shape, spec.dtype, options, like=spec)
+    return _start(name, spec.shape, spec, options, like=spec)
 
 
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
@@ -124,19 +127,19 @@ def full_like(input: Tensor, fill_value: Tensor | Number, **options: Unpack[Opti
 
 
 def new_empty(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _unfilled(_start("new_empty", _sizes("new_empty", sizes, size), input._spec.dtype, options), options)
+    return _unfilled(_start("new_empty", _sizes("new_empty", sizes, size), input._spec, options), options)
 
 
 def new_zeros(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("new_zeros", _sizes("new_zeros", sizes, size), input._spec.dtype, options), 0, options)
+    return _filled(_start("new_zeros", _sizes("new_zeros", sizes, size), input._spec, options), 0, options)
 
 
 def new_ones(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("new_ones", _sizes("new_ones", sizes, size), input._spec.dtype, options), 1, options)
+    return _filled(_start("new_ones", _sizes("new_ones", sizes, size), input._spec, options), 1, options)
 
 
 def new_full(input: Tensor, size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("new_full", [size], input._spec.dtype, options), fill_value, options)
+    return _filled(_start("new_full", [size], input._spec, options), fill_value, options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

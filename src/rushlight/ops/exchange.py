@@ -26,19 +26,20 @@ def tensor(
         raise NotImplementedError("tensor: Rushlight has no pinned memory")
     place, wanted = devices.parse(device), None if dtype is None else dtypes.parse(dtype)
     if isinstance(data, Tensor):
-        return detached(data).to(wanted or data.dtype, copy=True).requires_grad_(requires_grad)
+        return detached(data).to(device, wanted, copy=True).requires_grad_(requires_grad)
     source = data if isinstance(data, np.ndarray) else _from_python(data, wanted)
     found = (
         dtypes.from_numpy(source.dtype.newbyteorder("=")) if not wanted or source.dtype.kind not in "biufc" else wanted
     )
     made = uninitialized(Spec.of(source.shape, wanted or found, place))
-    with np.errstate(all="ignore"):
-        np.copyto(read(made), source, casting="unsafe")  # Nothing else has seen this tensor yet.
+    if place is not devices.META:
+        with np.errstate(all="ignore"):
+            np.copyto(read(made), source, casting="unsafe")  # Nothing else has seen this tensor yet.
     return made.requires_grad_() if requires_grad else made
 
 
 def new_tensor_like(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
-    return tensor(data, dtype=dtype or input.dtype, **options)
+    return tensor(data, dtype=dtype or input.dtype, **{"device": input.device, **options})
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
@@ -79,6 +80,8 @@ class _ForeignBytes:
 
 def numpy(input: Tensor, *, force: bool = False) -> Array:
     """An array over the same memory, which is not evicted while the array or a view of it lives."""
+    if input._spec.device is not devices.CPU:
+        raise TypeError(f"can't convert {input.device} device type tensor to numpy. Use Tensor.cpu() first.")
     if not force and is_grad_enabled() and needs_gradient(input):
         raise RuntimeError("Can't call numpy() on Tensor that requires grad. Use tensor.detach().numpy() instead.")
     return array_over(input._storage.expose(), input._spec, input._offset)

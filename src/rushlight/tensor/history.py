@@ -11,8 +11,9 @@ from rushlight.autograd.engine import retain_gradient
 from rushlight.core import aliasing
 from rushlight.core.hooks import Hooks, RemovableHandle
 from rushlight.core.node import Node
+from rushlight.core.old import warn_once
 from rushlight.core.storage import Counter
-from rushlight.core.tensor import Tensor, TensorFields, detached, new_tensor
+from rushlight.core.tensor import Tensor, TensorFields, as_class, new_tensor
 
 
 class HistoryMethods(TensorFields):
@@ -39,6 +40,16 @@ class HistoryMethods(TensorFields):
     @property
     def grad_fn(self) -> Node | None:
         return self._node if aliasing.requires_grad(self) else None
+
+    @property
+    def creator(self) -> Node | None:
+        warn_once(".creator", ".grad_fn")
+        return self.grad_fn
+
+    @property
+    def volatile(self) -> bool:
+        warn_once(".volatile", "`torch.no_grad()` and `torch.is_grad_enabled()`")
+        return self._is_volatile
 
     @property
     def is_leaf(self) -> bool:
@@ -94,7 +105,7 @@ class HistoryMethods(TensorFields):
         self._storage, self._spec, self._offset = data._storage, data._spec, data._offset
 
     def detach(self) -> Tensor:
-        return detached(self)
+        return as_class(self, cast("type[Tensor]", type(self)) if self._spreads else None)
 
     def detach_(self) -> Self:
         if self._base is not None:

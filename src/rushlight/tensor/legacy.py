@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices, dtypes
+from rushlight.core import dtypes
 from rushlight.core.spec import Size
 from rushlight.core.tensor import Tensor
 from rushlight.ops import creation, exchange
@@ -14,9 +14,8 @@ from rushlight.ops import creation, exchange
 
 def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any) -> Tensor:
     """Ints are sizes, and anything else is data. An array of the right dtype is shared, not copied."""
-    devices.parse(device)
     if len(args) != 1 or isinstance(args[0], int | np.integer | Size):
-        return creation.empty(*args or [0], dtype=dtype)
+        return creation.empty(*args or [0], dtype=dtype, device=device)
     (data,) = args
     if isinstance(data, Tensor):
         if data.dtype is not dtype:
@@ -24,7 +23,7 @@ def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: Any) -> Tensor
         return data[...]
     if isinstance(data, float):
         raise TypeError(f"data must be a sequence (got float). Use tensor({data}) for a single number")
-    return exchange.as_tensor(data, dtype)
+    return exchange.as_tensor(data, dtype, device)
 
 
 def name_of(dtype: dtypes.dtype) -> str:
@@ -43,6 +42,10 @@ def dtype_of(given: object) -> dtypes.dtype:
         if name_of(dtype) == given:
             return dtype
     raise ValueError(f"invalid type: {given!r}")
+
+
+def set_default_tensor_type(t: object, /) -> None:
+    dtypes.set_default_dtype(dtype_of(t))
 
 
 class TensorType(type):
@@ -66,5 +69,6 @@ ShortTensor = _type_for(dtypes.int16)
 IntTensor = _type_for(dtypes.int32)
 LongTensor = _type_for(dtypes.int64)
 HalfTensor = _type_for(dtypes.float16)
+BFloat16Tensor = _type_for(dtypes.bfloat16)
 FloatTensor = _type_for(dtypes.float32)
 DoubleTensor = _type_for(dtypes.float64)

@@ -50,7 +50,8 @@ def set_printoptions(
 def format_tensor(tensor: Tensor) -> str:
     is_ours = type(tensor).__module__.partition(".")[0] == "rushlight"
     prefix = "tensor(" if is_ours else f"{type(tensor).__name__}("
-    text = prefix + (_format_elements(tensor.detach(), len(prefix)) if tensor.numel() else "[]")
+    unread = "..." if tensor.is_meta else "" if tensor.numel() else "[]"
+    text = prefix + (unread or _format_elements(tensor.detach(), len(prefix)))
     column = len(text) - text.rfind("\n") + 1
     for note in _notes(tensor):
         if column + len(note) + 2 > _options.linewidth:
@@ -65,9 +66,9 @@ def _notes(tensor: Tensor) -> Iterator[str]:
     if tensor.device.type != "cpu":
         yield f"device='{tensor.device}'"
     hides_shape = not _options.edgeitems if tensor.numel() else tensor.ndim != 1
-    if hides_shape:
+    if hides_shape or tensor.is_meta:
         yield f"size={tuple(tensor.shape)}"
-    is_evident = tensor.numel() and tensor.dtype in (dtypes.int64, dtypes.bool)
+    is_evident = tensor.numel() and not tensor.is_meta and tensor.dtype in (dtypes.int64, dtypes.bool)
     if tensor.dtype is not dtypes.get_default_dtype() and not is_evident:
         yield f"dtype={tensor.dtype}"
     if tensor.grad_fn is not None:

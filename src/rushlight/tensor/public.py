@@ -15,9 +15,9 @@ from rushlight.core.checks import as_ints, wrap_dim
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.spec import Size
 from rushlight.core.storage import Storage
-from rushlight.core.tensor import DETACHED_VIEW, new_tensor, read, set_result_class
+from rushlight.core.tensor import DETACHED_VIEW, as_class, new_tensor, read, set_result_class
 from rushlight.ops import copying, exchange, views
-from rushlight.tensor import legacy
+from rushlight.tensor import legacy, subclasses
 from rushlight.tensor.algebra import AlgebraMethods
 from rushlight.tensor.arithmetic import ArithmeticMethods
 from rushlight.tensor.history import HistoryMethods
@@ -42,7 +42,7 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
     __hash__ = object.__hash__
     __array_priority__ = 1000  # `array * tensor` comes to us, not to NumPy.
 
-    is_sparse = is_quantized = is_nested = False
+    is_sparse = is_quantized = is_nested = is_xpu = is_mps = is_xla = False
     layout = formats.strided
 
     def __new__(cls, *args: Any, device: Any = None) -> Self:
@@ -52,8 +52,27 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
 
     @staticmethod
     def _make_subclass(cls: builtins.type[Subclass], data: Tensor, require_grad: builtins.bool = False) -> Subclass:
-        made = new_tensor(data._storage, data._spec, data._offset, data._counter, cls)
-        return made.requires_grad_(require_grad)  # type: ignore[return-value]
+        made = as_class(data, cls)
+        if cls._overrides_functions:
+            subclasses.intercept(cls, Tensor)
+        return Tensor.requires_grad_(made, require_grad)  # type: ignore[return-value]
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        owner = next(base for base in cls.__mro__ if "__torch_function__" in vars(base))
+        cls._overrides_functions = owner is not Tensor and isinstance(vars(owner)["__torch_function__"], classmethod)
+        cls._spreads = owner is Tensor
+
+    @classmethod
+    def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None) -> Any:
+        return subclasses.default_override(cls, func, args, kwargs)
+
+    def as_subclass(self, cls: builtins.type[Subclass]) -> Subclass:
+        """A view of the same elements, with their history, as an instance of `cls`."""
+        made, view = Tensor._make_subclass(cls, self), views.view(self, self._spec.shape)
+        made._node, made._requires_grad = view._node, view._requires_grad
+        made._base, made._view_version = view._base, view._view_version
+        return made
 
     # Shape and layout
 
@@ -80,6 +99,13 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
     @property
     def is_cuda(self) -> builtins.bool:
         return self._spec.device.type == "cuda"
+
+    @property
+    def is_meta(self) -> builtins.bool:
+        return self._spec.device is devices.META
+
+    def get_device(self) -> builtins.int:
+        return -1 if self._spec.device.index is None else self._spec.device.index
 
     @property
     def itemsize(self) -> builtins.int:
@@ -143,7 +169,7 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
 
     def data_ptr(self) -> builtins.int:
         """The address of the first element. From now on, this memory is never evicted."""
-        return self._storage.address() + self._offset * self._spec.dtype.itemsize if self._spec.numel else 0
+        return self._storage.address() + self._offset * self.itemsize if self._spec.numel and not self.is_meta else 0
 
     # Changing the shape in place
 
@@ -192,7 +218,7 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
         return copying.to(self, other)
 
     def new(self, *args: Any, device: Any = None) -> Tensor:
-        return legacy.construct(self.dtype, args, device)
+        return legacy.construct(self.dtype, args, device or self.device)
 
     def cpu(self, memory_format: formats.memory_format = formats.preserve_format) -> Tensor:
         return copying.to(self, "cpu", memory_format=memory_format)
@@ -242,7 +268,8 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
     def __repr__(self) -> str:
         from rushlight.tensor.printing import format_tensor
 
-        return format_tensor(self)
+        with subclasses.overrides_disabled():
+            return format_tensor(self)
 
     def __format__(self, specification: str) -> str:
         is_number = not self._spec.ndim and builtins.type(self) is Tensor

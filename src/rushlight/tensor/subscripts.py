@@ -11,6 +11,8 @@ from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
 from rushlight.core.dispatch import apply, apply_inplace, apply_view
 from rushlight.core.numbers import fit_number
+from rushlight.core.old import warn_once
+from rushlight.core.storage import Counter
 from rushlight.core.tensor import Tensor
 from rushlight.ops import exchange, views
 from rushlight.ops.indexing import Index, IndexPut, positions_of, stacked_positions
@@ -20,6 +22,9 @@ _EVERYTHING = slice(None)
 
 
 def get_item(input: Tensor, key: Any) -> Tensor:
+    if not input._spec.ndim and type(key) is int and not key and type(input._counter) is Counter:
+        warn_once("loss.data[0]", "loss.item()")
+        return input.item()  # type: ignore[no-any-return]
     view, picks = _apply_basic(input, key)
     if picks:
         view, dim, axes, positions = _line_up(view, picks)

@@ -1,0 +1,106 @@
+"""`GradScaler`: multiply the loss, so that small float16 gradients do not round to zero."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+from rushlight.core.modes import no_grad
+from rushlight.core.tensor import Tensor
+
+__all__ = ["GradScaler"]
+
+
+class GradScaler:
+    def __init__(
+        self,
+        device: str = "cuda",
+        init_scale: float = 2.0**16,
+        growth_factor: float = 2.0,
+        backoff_factor: float = 0.5,
+        growth_interval: int = 2000,
+        enabled: bool = True,
+    ) -> None:
+        self._enabled = enabled and device == "cpu"
+        if enabled and not self._enabled:
+            warnings.warn(f"GradScaler is enabled, but there is no {device} device. Disabling.", stacklevel=2)
+        if self._enabled and not backoff_factor < 1 < growth_factor:
+            raise AssertionError(f"expected backoff_factor < 1 < growth_factor, not {backoff_factor}, {growth_factor}")
+        self._state: dict[str, Any] = {
+            "scale": float(init_scale),
+            "growth_factor": growth_factor,
+            "backoff_factor": backoff_factor,
+            "growth_interval": growth_interval,
+            "_growth_tracker": 0,
+        }
+        # Since the last update, by the optimizer's id.
+        self._was_finite: dict[int, bool] = {}
+        self._stepped: set[int] = set()
+
+    def scale(self, outputs: Any) -> Any:
+        if not self._enabled:
+            return outputs
+        if isinstance(outputs, Tensor):
+            return outputs * self._state["scale"]
+        return (
+            type(outputs)(map(self.scale, outputs)) if isinstance(outputs, list | tuple) else map(self.scale, outputs)
+        )
+
+    def unscale_(self, optimizer: Any) -> None:
+        """Divide the gradients by the scale, as `step` does unless this has been called."""
+        if not self._enabled:
+            return
+        if id(optimizer) in self._was_finite:
+            raise RuntimeError("unscale_() has already been called on this optimizer since the last update().")
+        grads = [each.grad for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
+        with no_grad():
+            for grad in grads:
+                grad.mul_(1 / self._state["scale"])
+            self._was_finite[id(optimizer)] = all(grad.isfinite().all() for grad in grads)
+
+    def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        """Step, unless a gradient has overflowed."""
+        if not self._enabled:
+            return optimizer.step(*args, **kwargs)
+        if "closure" in kwargs:
+            raise RuntimeError("Closure use is not supported if GradScaler is enabled.")
+        if id(optimizer) in self._stepped:
+            raise RuntimeError("step() has already been called since the last update().")
+        if id(optimizer) not in self._was_finite:
+            self.unscale_(optimizer)
+        self._stepped.add(id(optimizer))
+        return optimizer.step(*args, **kwargs) if self._was_finite[id(optimizer)] else None
+
+    def update(self, new_scale: float | Tensor | None = None) -> None:
+        if not self._enabled:
+            return
+        state = self._state
+        if new_scale is not None:
+            state["scale"] = float(new_scale)
+        elif not self._was_finite:
+            raise AssertionError("No inf checks were recorded prior to update. Call step() first.")
+        elif not all(self._was_finite.values()):
+            state["scale"], state["_growth_tracker"] = state["scale"] * state["backoff_factor"], 0
+        else:
+            state["_growth_tracker"] += 1
+            if state["_growth_tracker"] >= state["growth_interval"]:
+                state["scale"], state["_growth_tracker"] = state["scale"] * state["growth_factor"], 0
+        self._was_finite, self._stepped = {}, set()
+
+    def get_scale(self) -> float:
+        return float(self._state["scale"]) if self._enabled else 1.0
+
+    def is_enabled(self) -> bool:
+        return self._enabled
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self._state) if self._enabled else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if not self._enabled:
+            return
+        if not state_dict:
+            raise RuntimeError(
+                "The source state dict is empty, possibly because it was saved from a disabled GradScaler."
+            )
+        self._state = {key: state_dict[key] for key in self._state}
