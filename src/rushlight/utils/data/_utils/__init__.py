@@ -1,0 +1,1 @@
+"""Parts of the loader that libraries import by these paths."""
