@@ -63,7 +63,7 @@ from rushlight.core.random import (
     seed as seed,
     set_rng_state as set_rng_state,
 )
-from rushlight.core.spec import Size as Size, broadcast_shapes as broadcast_shapes
+from rushlight.core.spec import Size as Size
 from rushlight.core.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
 from rushlight.memory import OutOfMemoryError as OutOfMemoryError
 from rushlight.tensor import Tensor as Tensor

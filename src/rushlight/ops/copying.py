@@ -122,3 +122,11 @@ def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
 
 def zero_(input: Tensor) -> Tensor:
     return fill_(input, 0)
+
+
+def fill(input: Tensor, value: Tensor | Number) -> Tensor:
+    return fill_(clone(input), value)
+
+
+def resize_as_(input: Tensor, the_template: Tensor) -> Tensor:
+    return input.resize_(tensor_spec("resize_as_", the_template).shape)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -11,7 +12,7 @@ from rushlight.core import devices, dtypes, formats
 from rushlight.core.checks import as_int, as_ints, as_number, tensor_spec
 from rushlight.core.dispatch import overwrite
 from rushlight.core.op import Op, primitive
-from rushlight.core.spec import Spec
+from rushlight.core.spec import Spec, strides_in_order
 from rushlight.core.tensor import Tensor, uninitialized
 from rushlight.ops.copying import fill_
 
@@ -105,6 +106,35 @@ def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Opt
     return _filled(_start("full", [size], dtypes.of_number(value), options), value, options)
 
 
+def scalar_tensor(s: Tensor | Number, **options: Unpack[Options]) -> Tensor:
+    return _filled(_start("scalar_tensor", (), None, options), s, options)
+
+
+def _empty_strided(name: str, size: Sequence[int], stride: Sequence[int], dtype: Any, options: Options) -> Tensor:
+    shape, strides = as_ints(name, size), as_ints(name, stride)
+    if len(shape) != len(strides) or min(strides, default=0) < 0:
+        raise RuntimeError(f"{name}: needs a non-negative stride for each size, but got {strides} for {shape}")
+    if options.keys() & {"out", "memory_format"}:
+        raise TypeError(f"{name}: takes neither `out` nor `memory_format`")
+    return _finish(uninitialized(_start(name, [0], dtype, options)._spec.viewed(shape, strides)), options)
+
+
+def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    return _empty_strided("empty_strided", size, stride, None, options)
+
+
+def new_empty_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    return _empty_strided("new_empty_strided", size, stride, input._spec, options)
+
+
+def empty_permuted(size: Sequence[int], physical_layout: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """`physical_layout` lists the dimensions as they lie in memory, outermost first."""
+    shape, order = as_ints("empty_permuted", size), as_ints("empty_permuted", physical_layout)
+    if sorted(order) != list(range(len(shape))):
+        raise RuntimeError(f"empty_permuted: physical_layout {order} must name each dimension of {shape} once")
+    return _empty_strided("empty_permuted", shape, strides_in_order(shape, order[::-1]), None, options)
+
+
 def _start_like(name: str, input: Tensor, options: Options) -> Tensor:
     spec = tensor_spec(name, input)
     return _start(name, spec.shape, spec, options, like=spec)
@@ -169,15 +199,46 @@ def arange(
     return _finish(overwrite(Arange(), tensor, first, stride), options)
 
 
+def closed_range(start: float, end: float, step: float = 1, **options: Unpack[Options]) -> Tensor:
+    """The old `torch.range`, which includes `end`."""
+    warnings.warn("torch.range is deprecated. Use torch.arange, which produces values in [start, end).", stacklevel=2)
+    first, last, stride = (_number("range", bound) for bound in (start, end, step))
+    if not stride or not all(map(math.isfinite, (first, last, stride))) or (last - first) * stride < 0:
+        raise RuntimeError(f"range: cannot go from {first} to {last} in steps of {stride}")
+    tensor = _start("range", [int((last - first) / stride) + 1], None, options)
+    return _finish(overwrite(Arange(), tensor, first, stride), options)
+
+
+def _start_spaced(name: str, start: Any, end: Any, steps: int, options: Options) -> tuple[Tensor, Number, Number]:
+    """The tensor to fill, and the bounds as numbers."""
+    first, last = _number(name, start) * 1.0, _number(name, end) * 1.0
+    if as_int(name, steps) < 0:
+        raise RuntimeError(f"{name}: number of steps must be non-negative, but got {steps}")
+    natural = dtypes.of_number(first + last)
+    tensor = _start(name, [steps], natural, options)
+    if natural.is_complex and not tensor._spec.dtype.is_complex:
+        raise RuntimeError(f"{name}: inferred dtype {natural} can't be safely cast to passed dtype {tensor.dtype}")
+    return tensor, first, last
+
+
 def linspace(start: Tensor | Number, end: Tensor | Number, steps: int, **options: Unpack[Options]) -> Tensor:
-    first, last = float(_number("linspace", start)), float(_number("linspace", end))
-    if as_int("linspace", steps) < 0:
-        raise RuntimeError(f"linspace: number of steps must be non-negative, but got {steps}")
-    tensor = _start("linspace", [steps], None, options)
+    tensor, first, last = _start_spaced("linspace", start, end, steps, options)
+    if not tensor._spec.dtype.is_differentiable:
+        first, last = int(first), int(last)
     overwrite(Arange(), tensor, first, (last - first) / max(steps - 1, 1))
     if steps > 1:
         fill_(tensor[-1], last)  # Exactly, whatever the rounding of the step.
     return _finish(tensor, options)
+
+
+def logspace(
+    start: Tensor | Number, end: Tensor | Number, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    tensor, first, last = _start_spaced("logspace", start, end, steps, options)
+    exact = dtypes.promote_types(tensor.dtype, dtypes.float64)
+    if not tensor._spec.dtype.is_differentiable:
+        first, last = int(first), int(last)
+    return _finish(tensor.copy_(base ** linspace(first, last, steps, dtype=exact, device=tensor.device)), options)
 
 
 def _number(name: str, value: Tensor | Number) -> Number:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ def tensor(
     if pin_memory:
         raise NotImplementedError("tensor: Rushlight has no pinned memory")
     place, wanted = devices.parse(device), None if dtype is None else dtypes.parse(dtype)
+    data = _elements_if_storage(data)
     if isinstance(data, Tensor):
         return detached(data).to(device, wanted, copy=True).requires_grad_(requires_grad)
     source = data if isinstance(data, np.ndarray) else _from_python(data, wanted)
@@ -47,6 +49,52 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     if isinstance(data, np.ndarray) and (dtype is None or data.dtype == dtypes.parse(dtype).numpy):
         data = from_numpy(data)
     return data.to(device, dtype) if isinstance(data, Tensor) else tensor(data, dtype=dtype, device=device)
+
+
+def asarray(
+    obj: Any, *, dtype: Any = None, device: Any = None, copy: bool | None = None, requires_grad: bool | None = None
+) -> Tensor:
+    """`as_tensor`, which also reads buffers. `copy` is True to insist on a copy, and False to forbid one."""
+    shared = _elements_if_storage(obj)
+    if isinstance(obj, np.ndarray):
+        shared = from_numpy(obj)
+    elif not isinstance(obj, np.generic) and _is_buffer(obj):
+        shared = frombuffer(obj, dtype=dtype or dtypes.get_default_dtype())
+    if isinstance(shared, Tensor):
+        made = shared.to(device, dtype, copy=bool(copy))
+    else:
+        made = tensor(obj, dtype=dtype, device=device)
+    if copy is False and made is not shared:
+        raise ValueError(
+            f"asarray: can't alias a {type(obj).__name__} as {made.dtype} on {made.device}, given copy=False"
+        )
+    if requires_grad is None or requires_grad == made.requires_grad:
+        return made
+    return made.requires_grad_(requires_grad) if made.is_leaf else made.detach()
+
+
+def _elements_if_storage(data: Any) -> Any:
+    is_handle = not isinstance(data, Tensor) and isinstance(getattr(data, "_storage", None), Storage)
+    return data.as_tensor() if is_handle else data
+
+
+def _is_buffer(data: Any) -> bool:
+    try:
+        memoryview(data).release()
+    except TypeError:
+        return False
+    return True
+
+
+def frombuffer(buffer: Any, *, dtype: Any, count: int = -1, offset: int = 0, requires_grad: bool = False) -> Tensor:
+    """A vector over the memory of `buffer`, from `offset` bytes on; or a copy of it, if it is not aligned."""
+    element = dtypes.parse(dtype).numpy
+    if not _is_buffer(buffer):
+        raise ValueError(f"frombuffer: {type(buffer).__name__} does not implement Python's buffer protocol")
+    array = np.frombuffer(buffer, element, count, offset)
+    if not array.size:
+        raise ValueError(f"frombuffer: there are no elements to read, with count {count} and offset {offset}")
+    return (from_numpy(array) if array.flags.aligned else tensor(array)).requires_grad_(requires_grad)
 
 
 def from_numpy(ndarray: Array) -> Tensor:
@@ -97,6 +145,22 @@ def item(input: Tensor) -> Any:
     return read(input).item()
 
 
+def apply_(input: Tensor, callable: Callable[[Any], Any]) -> Tensor:
+    """Replace each element with what a Python function makes of it."""
+    return _map_into("apply_", callable, input)
+
+
+def map_(input: Tensor, other: Tensor, callable: Callable[[Any, Any], Any]) -> Tensor:
+    return _map_into("map_", callable, input, other.expand_as(input))
+
+
+def _map_into(name: str, function: Callable[..., Any], target: Tensor, *others: Tensor) -> Tensor:
+    if any(map(needs_gradient, (target, *others))):
+        raise RuntimeError(f"Can't call {name}() on a tensor that requires grad. Use tensor.detach().{name}() instead.")
+    results = list(map(function, *(tolist(each.reshape(-1)) for each in (target, *others))))
+    return target.copy_(new_tensor_like(target, results).view_as(target))
+
+
 def _from_python(data: Any, wanted: dtypes.dtype | None) -> Array:
     """An array of nested sequences of numbers, arrays or one-element tensors, in the dtype that PyTorch infers."""
     found: set[dtypes.dtype] = set()
@@ -106,6 +170,8 @@ def _from_python(data: Any, wanted: dtypes.dtype | None) -> Array:
         dtype = found.pop()
         for other in found:
             dtype = dtypes.promote_types(dtype, other)
+    if not (dtype.is_complex or dtype is dtypes.bool) and any(each.is_complex for each in found):
+        raise TypeError(f"tensor: complex numbers cannot be converted to {dtype}")
     try:
         with np.errstate(all="ignore"):
             array = np.array(plain, np.float64 if dtype.is_floating_point else None)
@@ -125,7 +191,7 @@ def _unwrap(data: Any, found: set[dtypes.dtype], depth: int) -> Any:
     if isinstance(data, np.ndarray | np.generic):
         found.add(dtypes.from_numpy(data.dtype))
         return data
-    if isinstance(data, Number):
+    if isinstance(data, Number | complex):
         found.add(dtypes.of_number(data))
         return data
     if isinstance(data, Tensor):

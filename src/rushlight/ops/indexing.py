@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import dataclasses
+import math
 from collections.abc import Sequence
+from typing import Literal, overload
 
 import numpy as np
 
 from rushlight.backends.interface import Number, Shape
 from rushlight.core import dtypes
-from rushlight.core.checks import as_int, require_same_dtype, tensor_spec, wrap_dim
+from rushlight.core.checks import as_int, as_ints, require_same_dtype, tensor_spec, wrap_dim
 from rushlight.core.dispatch import apply, apply_inplace, consume
 from rushlight.core.formats import contiguous_format
-from rushlight.core.numbers import fit_number
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor, read
 from rushlight.ops.copying import clone
+from rushlight.ops.destination import deliver
 from rushlight.ops.joining import stack
+from rushlight.ops.spellings import numpy_spellings
 
 
 def _require_indices(name: str, index: Spec) -> None:
@@ -44,6 +48,7 @@ class IndexSelect(Op):
 @primitive
 class Embedding(IndexSelect):
     padding: int | None = None
+    by_frequency: bool = False
     kernel = "index_select"
 
     def parameters(self) -> dict[str, int]:
@@ -51,6 +56,9 @@ class Embedding(IndexSelect):
 
     def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor) -> Tensor:
         rows = IndexSelect.grad_x(self, grad, x_spec, index)
+        if self.by_frequency:
+            uses = index.new_zeros(len(rows)).index_add_(0, index.reshape(-1), index.new_ones(index.numel()))
+            rows.div_(uses.clamp_(min=1).unsqueeze(1))
         if self.padding is not None:
             rows[self.padding].zero_()
         return rows
@@ -99,8 +107,8 @@ class Gather(Op):
         return apply_inplace(ScatterAdd(self.dim), grad.new_zeros(x_spec.shape), index, grad)
 
 
-@primitive
-class Scatter(Op):
+@dataclasses.dataclass
+class Scattering(Op):
     """`source` is a number, or a tensor of the shape of `index`."""
 
     dim: int
@@ -111,6 +119,9 @@ class Scatter(Op):
             require_same_dtype(self.kernel, self=x, src=source)
         return x.like()
 
+
+@primitive
+class Scatter(Scattering):
     def grad_x(self, grad: Tensor, index: Tensor) -> Tensor:
         return consume(self, grad, index, 0)
 
@@ -179,33 +190,44 @@ class Nonzero(Op):
         return Spec.of((self.count, x.ndim), dtypes.int64, x.device, (1, max(self.count, 1)))
 
 
-def _at_least_1d(tensor: Tensor) -> Tensor:
+def at_least_1d(tensor: Tensor) -> Tensor:
     return tensor if tensor._spec.ndim else tensor.unsqueeze(0)
 
 
-def _vector(name: str, index: Tensor) -> Tensor:
+def require_long(name: str, index: Tensor, error: type[Exception] = RuntimeError) -> None:
+    if tensor_spec(name, index).dtype is not dtypes.int64:
+        raise error(f"{name}: Expected a long tensor for index, but got {index.dtype}")
+
+
+def as_vector(name: str, index: Tensor) -> Tensor:
     if tensor_spec(name, index).ndim > 1:
         raise IndexError(f"{name}: Index is supposed to be a vector, but has shape {index._spec.shape}")
-    return _at_least_1d(index)
+    return at_least_1d(index)
 
 
-def index_select(input: Tensor, dim: int, index: Tensor) -> Tensor:
+@numpy_spellings
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     ndim = tensor_spec("index_select", input).ndim
     op = IndexSelect(wrap_dim("index_select", dim, ndim))
-    result = apply(op, _at_least_1d(input), _vector("index_select", index))
-    return result if ndim else result.view(())
+    result = apply(op, at_least_1d(input), as_vector("index_select", index))
+    return deliver("index_select", result if ndim else result.view(()), out)
 
 
+@numpy_spellings
 def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
     op = IndexAdd(wrap_dim("index_add", dim, input._spec.ndim))
     tensor_spec("index_add", source)
-    slices = _at_least_1d(source * alpha if alpha != 1 or source._storage is input._storage else source)
-    apply_inplace(op, _at_least_1d(input), _vector("index_add", index), slices)
+    slices = at_least_1d(source * alpha if alpha != 1 or source._storage is input._storage else source)
+    apply_inplace(op, at_least_1d(input), as_vector("index_add", index), slices)
     return input
 
 
-def index_add(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1) -> Tensor:
-    return index_add_(clone(input, memory_format=contiguous_format), dim, index, source, alpha=alpha)
+@numpy_spellings
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    result = index_add_(clone(input, memory_format=contiguous_format), dim, index, source, alpha=alpha)
+    return deliver("index_add", result, out)
 
 
 def embedding(
@@ -217,63 +239,37 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
-    if max_norm is not None or scale_grad_by_freq or sparse:
-        raise NotImplementedError("embedding: Rushlight does not have max_norm, scale_grad_by_freq or sparse")
+    if sparse:
+        raise NotImplementedError("embedding: Rushlight has no sparse tensors, so it needs sparse=False")
     shape = tensor_spec("embedding", weight).shape
     if len(shape) != 2:
         raise RuntimeError(f"embedding: 'weight' must be 2-D, but has shape {shape}")
     if padding_idx is not None and not -shape[0] <= as_int("embedding", padding_idx) < shape[0]:
         raise AssertionError(f"embedding: padding_idx {padding_idx} must be within num_embeddings, {shape[0]}")
-    return apply(Embedding(0, padding_idx), weight, input)
+    if max_norm is not None:
+        embedding_renorm_(weight, input, max_norm, norm_type)
+    return apply(Embedding(0, padding_idx, bool(scale_grad_by_freq)), weight, input)
 
 
-def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False) -> Tensor:
-    if sparse_grad:
-        raise NotImplementedError("gather: Rushlight does not have sparse_grad")
-    op, ndim = Gather(wrap_dim("gather", dim, tensor_spec("gather", input).ndim)), tensor_spec("gather", index).ndim
-    result = apply(op, _at_least_1d(input), _at_least_1d(index))
-    return result if ndim else result.view(())
-
-
-def _scatter_into(kind: type[Scatter], input: Tensor, dim: int, index: Tensor, src: Tensor | Number) -> Tensor:
-    op = kind(wrap_dim(kind.kernel, dim, input._spec.ndim))
-    if not tensor_spec(kind.kernel, index).numel:
-        return input
-    index = _at_least_1d(index)
-    if isinstance(src, Tensor):
-        src = _at_least_1d(src)
-        if src.ndim != index.ndim or any(have < need for have, need in zip(src.shape, index.shape, strict=True)):
-            raise RuntimeError(f"{kind.kernel}: index of shape {index._spec.shape} exceeds src, {src._spec.shape}")
-        if src.shape != index.shape:
-            src = src[tuple(map(slice, index.shape))]
-    else:
-        src = fit_number(kind.kernel, src, input._spec.dtype)
-    apply_inplace(op, _at_least_1d(input), index, src)
+def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    """Shrink the rows at `indices` whose norm exceeds `max_norm`, outside the graph."""
+    tensor_spec("embedding_renorm_", indices)
+    table, used = input.detach(), indices.unique()
+    rows = index_select(table, 0, used)
+    norms = rows.norm(norm_type, 1, keepdim=True)
+    table[used] = rows * (max_norm / (norms + 1e-7)).where(norms > max_norm, 1)
     return input
 
 
-def scatter_(
-    input: Tensor, dim: int, index: Tensor, src: Tensor | Number | None = None, *, value: Number | None = None
-) -> Tensor:
-    source = value if src is None else src
-    if source is None:
-        raise TypeError("scatter: needs `src` or `value`")
-    return _scatter_into(Scatter, input, dim, index, source)
-
-
-def scatter(
-    input: Tensor, dim: int, index: Tensor, src: Tensor | Number | None = None, *, value: Number | None = None
-) -> Tensor:
-    return scatter_(clone(input, memory_format=contiguous_format), dim, index, src, value=value)
-
-
-def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    tensor_spec("scatter_add", src)
-    return _scatter_into(ScatterAdd, input, dim, index, src)
-
-
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
-    return scatter_add_(clone(input, memory_format=contiguous_format), dim, index, src)
+@numpy_spellings
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None) -> Tensor:
+    if sparse_grad:
+        raise NotImplementedError("gather: Rushlight does not have sparse_grad")
+    op, ndim = Gather(wrap_dim("gather", dim, tensor_spec("gather", input).ndim)), tensor_spec("gather", index).ndim
+    if not index._spec.numel:  # Then PyTorch checks neither its dtype nor its shape.
+        return deliver("gather", input.reshape(-1)[:0].reshape(index.shape).clone(), out)
+    result = apply(op, at_least_1d(input), at_least_1d(index))
+    return deliver("gather", result if ndim else result.view(()), out)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
@@ -284,12 +280,64 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         if not spec.numel:
             raise RuntimeError("one_hot: Can not infer total number of classes from empty tensor")
         num_classes = max(tensor.amax().item() + 1, 0)
-    return scatter_(tensor.new_zeros(*spec.shape, num_classes), -1, tensor.unsqueeze(-1), 1)
+    return apply_inplace(Scatter(spec.ndim), tensor.new_zeros(*spec.shape, num_classes), tensor.unsqueeze(-1), 1)
 
 
-def nonzero(input: Tensor, *, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
+def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Read as if `input` were flat."""
+    tensor_spec("take", input)
+    require_long("take", index)
+    return deliver("take", apply(Index(0, (0,)), input.reshape(-1), index.unsqueeze(0)), out)
+
+
+@numpy_spellings
+def take_along_dim(input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None) -> Tensor:
+    """`gather`, with broadcasting and negative indices."""
+    spec = tensor_spec("take_along_dim", input)
+    require_long("take_along_dim", indices)
+    if dim is None:
+        return gather(input.reshape(-1), 0, indices.reshape(-1), out=out)
+    if indices.ndim != spec.ndim:
+        raise RuntimeError(
+            f"take_along_dim: input and indices should have the same number of dimensions, but have shapes "
+            f"{spec.shape} and {indices._spec.shape}"
+        )
+    dim, size = wrap_dim("take_along_dim", dim, spec.ndim), input.size(dim)
+    shape = list(broadcast_shapes(spec.with_size(dim, 1).shape, indices._spec.with_size(dim, 1).shape))
+    shape[dim] = -1
+    return gather(input.expand(shape), dim, indices.where(indices >= 0, indices + size).expand(shape), out=out)
+
+
+def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
+    if tensor_spec("unravel_index", indices).dtype.kind is not dtypes.Kind.INTEGER:
+        raise TypeError(f"unravel_index: expected 'indices' to be integer dtype, but got {indices.dtype}")
+    sizes, flat = as_ints("unravel_index", [shape]), indices.long()
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"unravel_index: 'shape' cannot have negative values, but got {sizes}")
+    return tuple(flat // math.prod(sizes[dim + 1 :]) % size for dim, size in enumerate(sizes))
+
+
+@overload
+def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: Literal[False] = False) -> Tensor: ...
+@overload
+def nonzero(input: Tensor, *, as_tuple: Literal[True]) -> tuple[Tensor, ...]: ...
+def nonzero(input: Tensor, *, out: Tensor | None = None, as_tuple: bool = False) -> Tensor | tuple[Tensor, ...]:
     tensor_spec("nonzero", input)
-    return positions_of(_at_least_1d(input)).unbind(1) if as_tuple else positions_of(input)
+    if as_tuple and out is not None:
+        raise TypeError("nonzero: does not support `out` when as_tuple is True")
+    return positions_of(at_least_1d(input)).unbind(1) if as_tuple else deliver("nonzero", positions_of(input), out)
+
+
+def argwhere(input: Tensor) -> Tensor:
+    return nonzero(input)
+
+
+def nonzero_static(input: Tensor, *, size: int, fill_value: int = -1) -> Tensor:
+    """`nonzero`, cut or padded to `size` rows."""
+    found = nonzero(input)
+    result = found.new_full((size, input.ndim), fill_value)
+    result[: len(found)] = found[:size]
+    return result
 
 
 def positions_of(mask: Tensor) -> Tensor:
@@ -297,11 +345,11 @@ def positions_of(mask: Tensor) -> Tensor:
     return apply(Nonzero(int(np.count_nonzero(read(mask)))), mask)
 
 
-def masked_select(input: Tensor, mask: Tensor) -> Tensor:
+def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
     if tensor_spec("masked_select", mask).dtype is not dtypes.bool:
         raise RuntimeError(f"masked_select: expected BoolTensor for mask, but got {mask.dtype}")
     shape = broadcast_shapes(tensor_spec("masked_select", input).shape, mask.shape)
-    return input.expand(shape)[mask.expand(shape)]
+    return deliver("masked_select", input.expand(shape)[mask.expand(shape)], out)
 
 
 def stacked_positions(indices: Sequence[Tensor]) -> Tensor:

@@ -17,6 +17,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.copying import cast
 from rushlight.ops.destination import deliver
+from rushlight.ops.spellings import numpy_spellings
 from rushlight.ops.views import Select, Slice, Views, unsqueeze
 
 
@@ -85,20 +86,22 @@ def _or_zeros(grads: Sequence[Tensor | None], shapes: Sequence[Shape]) -> list[T
     return [zero.expand(shape) if grad is None else grad for grad, shape in zip(grads, shapes, strict=True)]
 
 
-def cat(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
-    parts = _promoted("cat", tensors)
+@numpy_spellings
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    parts = promoted("cat", tensors)
     if not all(part._spec.ndim for part in parts):
         raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated. Use stack instead")
     # PyTorch lets a 1-D empty tensor join anything.
     model = next((part._spec for part in parts if part._spec.shape != (0,)), None)
-    op = Cat(0 if model is None else wrap_dim("cat", dim if axis is None else axis, model.ndim))
+    op = Cat(0 if model is None else wrap_dim("cat", dim, model.ndim))
     if model is not None:
         parts = [part.view(model.with_size(op.dim, 0).shape) if part._spec.shape == (0,) else part for part in parts]
     return deliver("cat", apply(op, *parts), out)
 
 
-def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, out: Tensor | None = None) -> Tensor:
-    parts = _promoted("stack", tensors)
+@numpy_spellings
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    parts = promoted("stack", tensors)
     shape = parts[0]._spec.shape
     for number, part in enumerate(parts):
         if part._spec.shape != shape:
@@ -106,11 +109,11 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, axis: int | None = None, o
                 f"stack expects each tensor to be equal size, but got {list(shape)} at entry 0 and "
                 f"{list(part._spec.shape)} at entry {number}"
             )
-    dim = wrap_dim("stack", dim if axis is None else axis, len(shape) + 1)
+    dim = wrap_dim("stack", dim, len(shape) + 1)
     return deliver("stack", apply(Stack(dim), *(unsqueeze(part, dim) for part in parts)), out)
 
 
-def _promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+def promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     if not isinstance(tensors, list | tuple):
         raise TypeError(f"{name}: expected a tuple or list of tensors, not {type(tensors).__name__}")
     if not tensors:
@@ -122,7 +125,7 @@ def _promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
     return [cast(tensor, dtype) for tensor in tensors]
 
 
-def _dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
+def dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
     shape = tensor_spec(name, input).shape
     if not shape:
         raise (IndexError if name == "unbind" else RuntimeError)(f"{name} expects at least a 1-dimensional tensor")
@@ -130,24 +133,38 @@ def _dim_and_size(name: str, input: Tensor, dim: int) -> tuple[int, int]:
     return dim, shape[dim]
 
 
-def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
-    dim, size = _dim_and_size("split", tensor, dim)
-    if isinstance(split_size_or_sections, list | tuple):
-        return apply_views(Split(dim, as_ints("split", split_size_or_sections)), tensor)
-    each = as_int("split", split_size_or_sections)
+@numpy_spellings
+def split(
+    tensor: Tensor, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None
+) -> tuple[Tensor, ...]:
+    """The function names its second parameter in one way, and the method in another."""
+    if (split_size_or_sections is None) == (split_size is None):
+        raise TypeError("split: needs one size for the parts, or one list of their sizes")
+    sizes = split_size_or_sections if split_size is None else split_size
+    dim, size = dim_and_size("split", tensor, dim)
+    if isinstance(sizes, list | tuple):
+        return apply_views(Split(dim, as_ints("split", sizes)), tensor)
+    each = as_int("split", sizes)
     if each < 0 or (size and not each):
         raise RuntimeError(f"split: cannot cut a dimension of size {size} into parts of size {each}")
     whole, rest = divmod(size, each or 1)
     return apply_views(Split(dim, (each,) * whole + (rest,) * (rest > 0 or not size)), tensor)
 
 
+@numpy_spellings
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    return split(input, as_ints("split_with_sizes", split_sizes), dim)
+
+
+@numpy_spellings
 def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    dim, size = _dim_and_size("chunk", input, dim)
+    dim, size = dim_and_size("chunk", input, dim)
     if as_int("chunk", chunks) <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
     return split(input, math.ceil(size / chunks) if size else [0] * chunks, dim)
 
 
+@numpy_spellings
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    dim, size = _dim_and_size("unbind", input, dim)
+    dim, size = dim_and_size("unbind", input, dim)
     return apply_views(Unbind(dim), input) if size else ()

@@ -22,3 +22,16 @@ def is_complex(input: Tensor) -> bool:
 
 def numel(input: Tensor) -> int:
     return tensor_spec("numel", input).numel
+
+
+def is_signed(input: Tensor) -> bool:
+    return tensor_spec("is_signed", input).dtype.is_signed
+
+
+def is_nonzero(input: Tensor) -> bool:
+    tensor_spec("is_nonzero", input)
+    return bool(input)
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    return tensor_spec("is_same_size", input).shape == tensor_spec("is_same_size", other).shape

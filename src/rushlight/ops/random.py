@@ -13,12 +13,13 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.random import Generator, with_draws
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor, uninitialized
+from rushlight.ops.complex import view_as_real
 from rushlight.ops.creation import Options, empty, empty_like
 from rushlight.ops.destination import deliver
 from rushlight.ops.pointwise import zero_gradient
 from rushlight.ops.promotion import as_tensor_operand
 
-_DIGITS = {dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
+_DIGITS = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
 _LARGEST = {dtype: dtypes.finfo(dtype).max for dtype in _DIGITS}
 _WIDE_SPAN = 2**28  # From this many values on, PyTorch spends 64 bits on each integer.
 _LONGEST_PERMUTATION = (2**32 - 1) // 20 - 1  # It shuffles more than this in another way.
@@ -44,6 +45,34 @@ class Normal(Sample):
 class Exponential(Sample):
     def infer(self, target: Spec, draws: type, rate: type) -> None:
         require_floating("exponential_", target)
+
+
+@primitive
+class Cauchy(Sample):
+    def infer(self, target: Spec, draws: type, median: type, sigma: type) -> None:
+        require_floating("cauchy_", target)
+
+
+@primitive
+class LogNormal(Sample):
+    def infer(self, target: Spec, draws: type, mean: type, std: type) -> None:
+        require_floating("log_normal_", target)
+
+
+@primitive
+class Geometric(Sample):
+    def infer(self, target: Spec, draws: type, p: type) -> None:
+        pass
+
+
+@primitive
+class Poisson(Op):
+    def infer(self, draws: type, rates: Spec) -> Spec:
+        require_floating("poisson", rates)
+        return rates.new()
+
+    def grad_rates(self, grad: Tensor) -> Tensor:
+        return zero_gradient(grad)
 
 
 @primitive
@@ -150,18 +179,55 @@ def uniform_(
     dtype = input._spec.dtype
     if not max(to - low, -low, to) <= _LARGEST.get(dtype, math.inf):
         raise RuntimeError(f"uniform_: the range from {low} to {to} is out of bounds for {dtype}")
-    return _sample(Uniform(), input, generator, low, to)
+    return _uniform(input, low, to, generator)
+
+
+def _uniform(target: Tensor, low: float, high: float, generator: Generator | None) -> Tensor:
+    dtype = target._spec.dtype
+    _sample(Uniform(), view_as_real(target) if dtype.is_complex else target, generator, low, high)
+    if dtype is dtypes.bfloat16:  # It was drawn in float32, and rounding must not reach the open end.
+        target.detach().masked_fill_(target == high, low)
+    return target
+
+
+def _normal(target: Tensor, mean: float, std: float, generator: Generator | None) -> Tensor:
+    if not target._spec.dtype.is_complex:
+        return _sample(Normal(), target, generator, mean, std)
+    _sample(Normal(), view_as_real(target), generator, mean, std / math.sqrt(2))  # Each part has half the variance.
+    return target
 
 
 def normal_(input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    return _sample(Normal(), input, generator, _real("normal", mean), _deviation(std))
+    return _normal(input, _real("normal", mean), _deviation(std), generator)
+
+
+def _positive(name: str, role: str, value: float) -> float:
+    number = _real(name, value)
+    if not number > 0:
+        raise RuntimeError(f"{name}: expects {role} > 0.0, but found {role}={number}")
+    return number
 
 
 def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
-    rate = _real("exponential_", lambd)
-    if not rate > 0:
-        raise RuntimeError(f"exponential_: expects lambda > 0.0, but found lambda={rate}")
-    return _sample(Exponential(), input, generator, rate)
+    return _sample(Exponential(), input, generator, _positive("exponential_", "lambda", lambd))
+
+
+def cauchy_(input: Tensor, median: float = 0.0, sigma: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    return _sample(Cauchy(), input, generator, _real("cauchy_", median), _positive("cauchy_", "sigma", sigma))
+
+
+def log_normal_(input: Tensor, mean: float = 1.0, std: float = 2.0, *, generator: Generator | None = None) -> Tensor:
+    return _sample(LogNormal(), input, generator, _real("log_normal_", mean), _positive("log_normal_", "std", std))
+
+
+def geometric_(input: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    if not 0 < _real("geometric_", p) < 1:
+        raise RuntimeError(f"geometric_: expects p to be in (0, 1), but got p={p}")
+    return _sample(Geometric(), input, generator, float(p))
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    return with_draws(generator, lambda draws: apply(Poisson(), draws, input))
 
 
 def bernoulli_(input: Tensor, p: float | Tensor = 0.5, *, generator: Generator | None = None) -> Tensor:
@@ -208,7 +274,7 @@ def _integer_options(options: Options) -> Options:
 def rand(
     *sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    return _create(lambda new: _sample(Uniform(), new, generator, 0.0, 1.0), empty(*sizes, size=size, **options))
+    return _create(lambda new: _uniform(new, 0.0, 1.0, generator), empty(*sizes, size=size, **options))
 
 
 def rand_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
@@ -218,7 +284,7 @@ def rand_like(input: Tensor, *, generator: Generator | None = None, **options: U
 def randn(
     *sizes: Any, size: Sequence[int] | None = None, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
-    return _create(lambda new: _sample(Normal(), new, generator, 0.0, 1.0), empty(*sizes, size=size, **options))
+    return _create(lambda new: _normal(new, 0.0, 1.0, generator), empty(*sizes, size=size, **options))
 
 
 def randn_like(input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:

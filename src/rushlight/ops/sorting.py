@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TypeAlias
 
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, tensor_spec, wrap_dim
@@ -11,12 +11,22 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.creation import empty_like
+from rushlight.ops.destination import deliver
+from rushlight.ops.extrema import ValuesAndIndices
 from rushlight.ops.indexing import gather
+from rushlight.ops.spellings import numpy_spellings
+
+Pair: TypeAlias = tuple[Tensor, Tensor]
 
 
-class Sorted(NamedTuple):
-    values: Tensor
-    indices: Tensor
+def require_ordered(name: str, x: Spec) -> None:
+    if x.dtype.is_complex:
+        raise RuntimeError(f"{name}: does not support complex dtypes, which have no order, but got {x.dtype}")
+
+
+def deliver_pair(name: str, values: Tensor, indices: Tensor, out: Pair | None) -> ValuesAndIndices:
+    values_out, indices_out = out or (None, None)
+    return ValuesAndIndices(deliver(name, values, values_out), deliver(name, indices, indices_out))
 
 
 @primitive
@@ -28,6 +38,7 @@ class Argsort(Op):
     count: int
 
     def infer(self, x: Spec) -> Spec:
+        require_ordered("sort", x)
         return x.with_size(self.dim, self.count).new(dtype=dtypes.int64)
 
 
@@ -46,15 +57,26 @@ def _laid_like(input: Tensor, result: Tensor) -> Tensor:
     return result if input._spec.is_contiguous else empty_like(input, dtype=result.dtype).copy_(result)
 
 
+@numpy_spellings
 def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Tensor:
     return _laid_like(input, _order("sort", input, dim, descending))
 
 
-def sort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Sorted:
+@numpy_spellings
+def sort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Pair | None = None
+) -> ValuesAndIndices:
     indices = argsort(input, dim, descending)
-    return Sorted(_laid_like(input, gather(input, dim, indices)), indices)
+    return deliver_pair("sort", _laid_like(input, gather(input, dim, indices)), indices, out)
 
 
-def topk(input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Sorted:
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return deliver("msort", sort(input, 0).values, out)
+
+
+@numpy_spellings
+def topk(
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, out: Pair | None = None
+) -> ValuesAndIndices:
     indices = _order("topk", input, dim, largest, as_int("topk", k))
-    return Sorted(gather(input, dim, indices), indices)
+    return deliver_pair("topk", gather(input, dim, indices), indices, out)

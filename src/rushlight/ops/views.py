@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from rushlight.backends.interface import Shape
+from rushlight.core import dtypes
 from rushlight.core.aliasing import strided_gradient
 from rushlight.core.checks import as_int, as_ints, tensor_spec, wrap_dim, wrap_dims
 from rushlight.core.dispatch import apply_view
 from rushlight.core.op import ViewOp, primitive
-from rushlight.core.spec import Spec, broadcast_shapes, contiguous_strides
-from rushlight.core.tensor import Tensor
+from rushlight.core.spec import Size, Spec, broadcast_shapes, contiguous_strides
+from rushlight.core.tensor import Tensor, new_tensor, read
+from rushlight.ops.creation import arange
+from rushlight.ops.spellings import ints_argument, numpy_spellings, unpacked
 
 Views: TypeAlias = list[tuple[Spec, int]]
 
@@ -183,16 +186,64 @@ class AsStrided(ViewOp):
         return strided_gradient(grad, x_spec, out_spec, self.offset)
 
 
-def view(input: Tensor, *shape: Any) -> Tensor:
+@primitive
+class Unfold(ViewOp):
+    dim: int
+    size: int
+    step: int
+
+    def infer(self, x: Spec) -> Views:
+        shape, strides = list(x.shape or (1,)), list(x.strides or (1,))
+        length, stride = shape[self.dim], strides[self.dim]
+        if not 0 <= self.size <= length or self.step <= 0:
+            raise RuntimeError(
+                f"unfold: needs a size from 0 to {length}, that of dimension {self.dim}, and a positive step, but "
+                f"got size {self.size} and step {self.step}"
+            )
+        shape[self.dim], strides[self.dim] = (length - self.size) // self.step + 1, stride * min(self.step, 2**31)
+        return [(x.viewed((*shape[: x.ndim], self.size), (*strides[: x.ndim], stride)), 0)]
+
+    def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
+        if not x_spec.ndim:
+            return grad.sum()
+        places = unfold(arange(x_spec.shape[self.dim], device=x_spec.device), 0, self.size, self.step)
+        windows = flatten(movedim(grad, -1, self.dim + 1), self.dim, self.dim + 1)
+        return grad.new_zeros(x_spec.shape).index_add_(self.dim, flatten(places), windows)
+
+
+def view(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The same elements in another shape, or the same bytes as another dtype."""
+    if dtype is not None or (sizes and type(sizes[0]) is dtypes.dtype):
+        if len(sizes) + (size is not None) + (dtype is not None) > 1:
+            raise TypeError("view: takes either a shape or a dtype")
+        return _reinterpret(input, dtypes.parse(dtype or sizes[0]))
     try:
-        return apply_view(View(as_ints("view", shape)), input)
+        return apply_view(View(ints_argument("view", sizes, size)), input)
     except _NotAView as error:
         raise RuntimeError(*error.args) from None
 
 
-def reshape(input: Tensor, *shape: Any) -> Tensor:
+def _reinterpret(input: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """Bytes have no gradient, so the result shares a version with `input` but no history."""
+    spec, offset = input._spec, input._offset
+    old, new, shape, strides = spec.dtype.itemsize, dtype.itemsize, spec.shape, spec.strides
+    if old != new:
+        if strides[-1:] != (1,) or any(count * old % new for count in (shape[-1], offset, *strides[:-1])):
+            raise RuntimeError(
+                f"view: to see {spec.dtype} as {dtype}, the last dimension must have stride 1, and its size, the "
+                f"other strides and the offset must be divisible into elements of {new} bytes; but the shape is "
+                f"{shape}, the strides {strides} and the offset {offset}"
+            )
+        shape, strides = (*shape[:-1], shape[-1] * old // new), (*(step * old // new for step in strides[:-1]), 1)
+    seen = new_tensor(input._storage, Spec.of(shape, dtype, spec.device, strides), offset * old // new, input._counter)
+    if input._storage.value.is_exposed and not read(seen).flags.aligned:
+        return _reinterpret(input.detach().clone(), dtype)  # Foreign bytes can start anywhere; kernels' cannot.
+    return seen
+
+
+def reshape(input: Tensor, *sizes: Any, shape: Sequence[int] | None = None) -> Tensor:
     """A view if the strides allow one, and else a copy."""
-    op = View(as_ints("reshape", shape))
+    op = View(ints_argument("reshape", sizes, shape))
     try:
         return apply_view(op, input)
     except _NotAView:
@@ -221,9 +272,11 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
 
 
 def ravel(input: Tensor) -> Tensor:
+    tensor_spec("ravel", input)
     return view(input.contiguous(), -1)
 
 
+@numpy_spellings
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     shape = tensor_spec("unflatten", input).shape
     if not shape or not sizes:
@@ -232,20 +285,35 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, (*shape[:dim], *_complete_shape(as_ints("unflatten", sizes), shape[dim]), *shape[dim + 1 :]))
 
 
+@numpy_spellings
 def unsqueeze(input: Tensor, dim: int) -> Tensor:
     return apply_view(Unsqueeze(as_int("unsqueeze", dim)), input)
 
 
-def squeeze(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
-    return apply_view(Squeeze(None) if dim is None else SqueezeDim(as_ints("squeeze", [dim])), input)
+@numpy_spellings
+def squeeze(input: Tensor, *dims: Any, dim: int | Sequence[int] | None = None) -> Tensor:
+    given = [each for each in (*dims, dim) if each is not None]
+    return apply_view(SqueezeDim(as_ints("squeeze", given)) if given else Squeeze(None), input)
 
 
 def permute(input: Tensor, *order: Any, dims: Sequence[int] | None = None) -> Tensor:
-    return apply_view(Permute(as_ints("permute", order if dims is None else dims)), input)
+    return apply_view(Permute(ints_argument("permute", order, dims)), input)
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return apply_view(Transpose(as_int("transpose", dim0), as_int("transpose", dim1)), input)
+
+
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    return transpose(input, axis0, axis1)
+
+
+def swapaxes_(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    return input.transpose_(axis0, axis1)
+
+
+def swapdims_(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    return input.transpose_(dim0, dim1)
 
 
 def t(input: Tensor) -> Tensor:
@@ -264,8 +332,8 @@ def movedim(input: Tensor, source: int | Sequence[int], destination: int | Seque
     return permute(input, [moved[place] if place in moved else next(others) for place in range(ndim)])
 
 
-def expand(input: Tensor, *sizes: Any) -> Tensor:
-    return apply_view(Expand(as_ints("expand", sizes)), input)
+def expand(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
+    return apply_view(Expand(ints_argument("expand", sizes, size)), input)
 
 
 def expand_as(input: Tensor, other: Tensor) -> Tensor:
@@ -276,14 +344,23 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return expand(input, size)
 
 
-def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+def broadcast_tensors(*given: Tensor) -> tuple[Tensor, ...]:
+    tensors = unpacked(given)
     shape = broadcast_shapes(*(tensor_spec("broadcast_tensors", tensor).shape for tensor in tensors))
     return tuple(expand(tensor, shape) for tensor in tensors)
 
 
-def sum_to_size(input: Tensor, *size: Any) -> Tensor:
+def broadcast_sizes(*shapes: int | Sequence[int]) -> Size:
+    """The public `broadcast_shapes`, which checks its arguments, and reads an int as the shape of a vector."""
+    checked = [as_ints("broadcast_shapes", [shape]) for shape in shapes]
+    if any(size < 0 for shape in checked for size in shape):
+        raise RuntimeError(f"broadcast_shapes: sizes cannot be negative, but got {checked}")
+    return broadcast_shapes(*checked)
+
+
+def sum_to_size(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
     """Undo broadcasting from `size`."""
-    shape, wanted = input._spec.shape, as_ints("sum_to_size", size)
+    shape, wanted = input._spec.shape, ints_argument("sum_to_size", sizes, size)
     extra = len(shape) - len(wanted)
     if extra < 0 or any(n not in (1, have) for n, have in zip(wanted, shape[extra:], strict=True)):
         raise RuntimeError(f"sum_to_size: size {list(wanted)} is not expandable to size {list(shape)}")
@@ -293,10 +370,12 @@ def sum_to_size(input: Tensor, *size: Any) -> Tensor:
     return input.sum(dims) if len(dims) == extra else view(input.sum(dims, keepdim=True), wanted)
 
 
+@numpy_spellings
 def select(input: Tensor, dim: int, index: int) -> Tensor:
     return apply_view(Select(as_int("select", dim), as_int("select", index)), input)
 
 
+@numpy_spellings
 def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     shape = tensor_spec("narrow", input).shape
     if not shape:
@@ -327,6 +406,12 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
     return apply_view(AsStrided(shape, strides, offset - input._offset), input)
 
 
+def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
+    seen = as_strided(input, size, stride, storage_offset)
+    input._become(seen)._offset = seen._offset
+    return input
+
+
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     spec = tensor_spec("diagonal", input)
     rows, columns = wrap_dims("diagonal", (dim1, dim2), spec.ndim)
@@ -336,6 +421,12 @@ def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Te
     start = down * spec.strides[rows] + right * spec.strides[columns] if length else 0
     strides = *rest.strides, spec.strides[rows] + spec.strides[columns]
     return apply_view(AsStrided((*rest.shape, length), strides, start), input)
+
+
+def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """Windows along `dimension`, whose elements make a new last dimension."""
+    dim = wrap_dim("unfold", dimension, tensor_spec("unfold", input).ndim)
+    return apply_view(Unfold(dim, as_int("unfold", size), as_int("unfold", step)), input)
 
 
 def _reordered(x: Spec, dims: Sequence[int]) -> Spec:

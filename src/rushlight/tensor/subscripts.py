@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
+from rushlight.core.checks import require_same_dtype, tensor_spec
 from rushlight.core.dispatch import apply, apply_inplace, apply_view
 from rushlight.core.numbers import fit_number
 from rushlight.core.old import warn_once
 from rushlight.core.storage import Counter
 from rushlight.core.tensor import Tensor
-from rushlight.ops import exchange, views
+from rushlight.ops import copying, exchange, views
 from rushlight.ops.indexing import Index, IndexPut, positions_of, stacked_positions
 
 _MASKS = (dtypes.bool, dtypes.uint8)
@@ -37,21 +39,39 @@ def set_item(input: Tensor, key: Any, value: Any) -> None:
         if isinstance(key, Tensor) and not value._spec.ndim and _masks_all_of(key, input):
             input.masked_fill_(key, value)
             return
-    elif isinstance(value, int | float | np.generic):
+    elif isinstance(value, int | float | complex | np.generic):
         value = fit_number("index_put", value, input._spec.dtype)  # type: ignore[arg-type]
         if isinstance(key, Tensor) and _masks_all_of(key, input):
             input.masked_fill_(key, value)  # Needs no list of positions, which could be 8 bytes for each dimension.
             return
     else:
         raise TypeError(f"can't assign a {type(value).__name__} to a {input.type()}")
+    _assign(input, key, value, accumulate=False)
 
+
+def index_put_(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    """`input[indices] = values`. With `accumulate` it adds them, as often as an index occurs."""
+    if not isinstance(indices, list | tuple):
+        raise TypeError(f"index_put_: indices must be a tuple of Tensors, not {type(indices).__name__}")
+    require_same_dtype("index_put_", destination=input._spec, source=tensor_spec("index_put_", values))
+    _assign(input, tuple(_EVERYTHING if index is None else index for index in indices), values, bool(accumulate))
+    return input
+
+
+def index_put(input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    return index_put_(copying.clone(input), indices, values, accumulate)
+
+
+def _assign(input: Tensor, key: Any, value: Any, accumulate: bool) -> None:
     view, picks = _apply_basic(input, key)
     if picks:
         view, dim, axes, positions = _line_up(view, picks)
         if isinstance(value, Tensor):
             value = _without_leading_ones(value, view._spec.ndim - len(axes) + positions._spec.ndim - 1)
             value = value if value._spec.ndim else value.to(view._spec.dtype)
-        apply_inplace(IndexPut(dim, axes, False), view, positions, value)
+        apply_inplace(IndexPut(dim, axes, accumulate), view, positions, value)
+    elif accumulate:
+        view.add_(_without_leading_ones(value, view._spec.ndim))
     else:
         view.copy_(_without_leading_ones(value, view._spec.ndim) if isinstance(value, Tensor) else value)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.backends.interface import Array, Layout, Number, Shape
+from rushlight.backends.portable._blockwise import BLOCK, blocks
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 _INDEX_BYTES = 8
@@ -29,15 +30,15 @@ def _after(dim: int, *indices: Array) -> tuple[Any, ...]:
 
 
 def _along(xp: ArrayModule, index: Array, dim: int) -> tuple[Array, ...]:
-    grid = xp.indices(index.shape, sparse=True)
+    grid = xp.indices([1 if each == dim else size for each, size in enumerate(index.shape)], sparse=True)
     return (*grid[:dim], index, *grid[dim + 1 :])
 
 
-def _write(xp: ArrayModule, x: Array, where: Any, source: Array | Number, add: bool, out: Array) -> None:
+def _write(xp: ArrayModule, x: Array, where: Any, source: Array | Number, reducer: Any, out: Array) -> None:
     xp.copyto(out, x)
     values = xp.asarray(source).astype(out.dtype, copy=False)
-    if add:
-        xp.add.at(out, where, values)
+    if reducer is not None:
+        reducer.at(out, where, values)
     else:
         out[where] = values
 
@@ -51,25 +52,37 @@ def index_select(xp: ArrayModule, x: Array, index: Array, *, dim: int, out: Arra
 @kernel(temporaries=_writing_bytes)
 def index_add(xp: ArrayModule, x: Array, index: Array, source: Array, *, dim: int, out: Array) -> None:
     _check(index, x.shape[dim], dim)
-    _write(xp, x, _after(dim, index), source, True, out)
+    _write(xp, x, _after(dim, index), source, xp.add, out)
 
 
-@kernel(temporaries=_reading_bytes)
+def _gathering_bytes(x: Layout, index: Layout, *, dim: int, out: Layout) -> int:
+    return _INDEX_BYTES * (sum(index.shape) - index.shape[dim] + 4 * min(index.numel, BLOCK))
+
+
+@kernel(temporaries=_gathering_bytes)
 def gather(xp: ArrayModule, x: Array, index: Array, *, dim: int, out: Array) -> None:
     _check(index, x.shape[dim], dim, error=RuntimeError)
-    out[...] = x[_along(xp, index, dim)]
+    where = _along(xp, index, dim)
+    if out.size <= BLOCK:
+        out[...] = x[where]
+        return
+    where = xp.broadcast_arrays(*where)
+    for block in blocks(out.shape):
+        out[block] = x[tuple(places[block] for places in where)]
 
 
-@kernel(temporaries=_writing_bytes)
-def scatter(xp: ArrayModule, x: Array, index: Array, source: Array | Number, *, dim: int, out: Array) -> None:
-    _check(index, x.shape[dim], dim, error=RuntimeError)
-    _write(xp, x, _along(xp, index, dim), source, False, out)
+def _scatterer(name: str, reducer: str | None) -> None:
+    @kernel(temporaries=_writing_bytes, name=name)
+    def scatter(xp: ArrayModule, x: Array, index: Array, source: Array | Number, *, dim: int, out: Array) -> None:
+        _check(index, x.shape[dim], dim, error=RuntimeError)
+        _write(xp, x, _along(xp, index, dim), source, reducer and getattr(xp, reducer), out)
 
 
-@kernel(temporaries=_writing_bytes)
-def scatter_add(xp: ArrayModule, x: Array, index: Array, source: Array, *, dim: int, out: Array) -> None:
-    _check(index, x.shape[dim], dim, error=RuntimeError)
-    _write(xp, x, _along(xp, index, dim), source, True, out)
+_scatterer("scatter", None)
+_scatterer("scatter_add", "add")
+_scatterer("scatter_prod", "multiply")
+_scatterer("scatter_amax", "maximum")
+_scatterer("scatter_amin", "minimum")
 
 
 def _positions(x: Array, positions: Array, dim: int, axes: Shape) -> tuple[Any, ...]:
@@ -88,22 +101,10 @@ def index(xp: ArrayModule, x: Array, positions: Array, *, dim: int, axes: Shape,
 def index_put(
     xp: ArrayModule, x: Array, positions: Array, values: Any, *, dim: int, axes: Shape, accumulate: bool, out: Array
 ) -> None:
-    _write(xp, x, _positions(x, positions, dim, axes), values, accumulate, out)
+    _write(xp, x, _positions(x, positions, dim, axes), values, xp.add if accumulate else None, out)
 
 
 @kernel(temporaries=lambda x, *, count, out: out.nbytes)
 def nonzero(xp: ArrayModule, x: Array, *, count: int, out: Array) -> None:
     for dim, places in enumerate(xp.nonzero(x)):
         out[:, dim] = places
-
-
-@kernel(temporaries=lambda x, **rest: 3 * _INDEX_BYTES * x.numel)
-def argsort(xp: ArrayModule, x: Array, *, dim: int, descending: bool, count: int, out: Array) -> None:
-    # Sorting the reversed elements and reversing the answer keeps equal ones in order, which negating would not
-    # do for unsigned integers or NaN.
-    order = xp.argsort(xp.flip(x, dim) if descending else x, axis=dim, kind="stable")
-    first = (xp.flip(order, dim) if descending else order)[(slice(None),) * dim + (slice(count),)]
-    if descending:
-        xp.subtract(x.shape[dim] - 1, first, out=out)
-    else:
-        out[...] = first

@@ -5,9 +5,10 @@ Each kernel's first operand is a `Draws`. Elements are filled in the order in wh
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -50,6 +51,22 @@ class _Source:
         """Numbers in [0, 1), in float64, with as many random bits as `dtype` has digits, and at least 24."""
         digits = 53 if dtype == np.float64 else 24
         return (self.bits(count, digits > 32) & (1 << digits) - 1) / (1 << digits)
+
+    @contextlib.contextmanager
+    def one_by_one(self) -> Iterator[Callable[[], float]]:
+        """A function that draws like `unit`. It draws ahead, and on leaving gives back what was not used."""
+        start, used = self._engine.state, 0
+
+        def units() -> Iterator[float]:
+            nonlocal used
+            while True:
+                for unit in self.unit(256).tolist():
+                    used += 1
+                    yield unit
+
+        yield units().__next__
+        self._engine.state = start
+        self._engine.random_raw(2 * used, output=False)
 
     def normal_singly(self, count: int) -> Array:
         values = np.array([] if self.spare_normal is None else [self.spare_normal])
@@ -140,6 +157,59 @@ def normal_each(xp: ArrayModule, draws: Draws, mean: Array | float, std: Array |
 def exponential(xp: ArrayModule, draws: Draws, rate: float, *, out: Array) -> None:
     with _Source(draws) as source:
         _fill(xp, out, lambda count: source.exponential(count, rate))
+
+
+@kernel(temporaries=_one_chunk)
+def cauchy(xp: ArrayModule, draws: Draws, median: float, sigma: float, *, out: Array) -> None:
+    with _Source(draws) as source:
+        _fill(xp, out, lambda count: median + sigma * np.tan(math.pi * (source.unit(count) - 0.5)))
+
+
+@kernel(temporaries=_one_chunk)
+def log_normal(xp: ArrayModule, draws: Draws, mean: float, std: float, *, out: Array) -> None:
+    with _Source(draws) as source:
+        _fill(xp, out, lambda count: np.exp(source.normal_singly(count) * std + mean))
+
+
+@kernel(temporaries=_one_chunk)
+def geometric(xp: ArrayModule, draws: Draws, p: float, *, out: Array) -> None:
+    with _Source(draws) as source:
+        _fill(xp, out, lambda count: np.ceil(np.log(source.unit(count)) / math.log1p(-p)))
+
+
+def _poisson_count(rate: float, unit: Callable[[], float]) -> int:
+    """Knuth's product of uniform numbers for small rates, and else Hörmann's transformed rejection (1993)."""
+    if rate < 10:
+        count, product, floor = 0, unit() if rate else 0, math.exp(-rate)
+        while product > floor:
+            count, product = count + 1, product * unit()
+        return count
+    b = 0.931 + 2.53 * math.sqrt(rate)
+    a, scale, sure = 0.02483 * b - 0.059, 1.1239 + 1.1328 / (b - 3.4), 0.9277 - 3.6224 / (b - 2)
+    while True:
+        u, v = unit() - 0.5, unit()
+        margin = 0.5 - abs(u)
+        if margin < 0.013 and v >= margin:
+            continue
+        count = math.floor((2 * a / margin + b) * u + rate + 0.43)
+        if margin >= 0.07 and v <= sure:
+            return count
+        if count >= 0:
+            log_mass = count * math.log(rate) - rate - math.lgamma(count + 1)
+            if not v or math.log(v * scale / (a / margin**2 + b)) <= log_mass:
+                return count
+
+
+@kernel(temporaries=_one_chunk)
+def poisson(xp: ArrayModule, draws: Draws, rates: Array, *, out: Array) -> None:
+    if not 0 <= rates.min() <= rates.max() < 2.0**63:
+        raise RuntimeError(
+            f"poisson: invalid Poisson rate, expected it to be non-negative and below 2**63, but it ranges from "
+            f"{rates.min()} to {rates.max()}"
+        )
+    remaining = map(float, rates.flat)
+    with _Source(draws) as source, source.one_by_one() as unit:
+        _fill(xp, out, lambda count: np.array([_poisson_count(next(remaining), unit) for _ in range(count)], float))
 
 
 @kernel(temporaries=_one_chunk)
