@@ -13,7 +13,7 @@ from rushlight.backends.interface import Array
 from rushlight.core import devices, formats
 from rushlight.core.spec import Size
 from rushlight.core.tensor import detached
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.parameter import Parameter, is_lazy
 from rushlight.serialization import archive, atomic, names, rebuild, sequential
 from rushlight.tensor import Tensor
 from rushlight.tensor.storage_classes import StorageHandle, TypedStorage, UntypedStorage
@@ -112,6 +112,8 @@ class _Pickler(pickle._Pickler):
 
 def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     """As in PyTorch, the gradient, the history and the hooks are left behind."""
+    if is_lazy(tensor):
+        return type(tensor), (tensor.requires_grad,)
     has_own_state = type(tensor).__getstate__ is not object.__getstate__
     state = tensor.__getstate__() if has_own_state else dict(vars(tensor))
     hooks: OrderedDict[int, Any] = OrderedDict()
