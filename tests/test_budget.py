@@ -186,6 +186,16 @@ def test_results_that_do_not_fit_together_keep_their_recipes(books):
         assert [each.detach().sum().item() for each in kept] == expected
 
 
+def test_a_result_that_the_user_holds_is_not_evicted_on_the_way_back(books):
+    x = leaf()
+    with books.cap(25 * MIB):
+        y = x
+        for _ in range(100):
+            y = (y * x).tanh()
+        y.mean().backward()
+    assert books.recomputed_operations < 200  # Restoring `y` afterwards would take that many alone.
+
+
 def test_recipes_keep_no_input_alive_for_a_small_result(books):
     weight, means = leaf(1), []
     with books.cap(100 * MIB):

@@ -14,8 +14,8 @@
 namespace rushlight {
 namespace {
 
-// Long enough to bridge the Python between two operations, since waking a sleeper costs more than that.
-constexpr auto kSpinTime = std::chrono::microseconds(300);
+// Long enough to bridge the Python between two kernels, evictions included. A sleeper wakes too late for a small one.
+constexpr auto kSpinTime = std::chrono::milliseconds(2);
 
 void relax(int spins) {
   if (spins % 256 == 255) {

@@ -80,10 +80,10 @@ class Plan:
         size = self.scratch if budget is None else min(self.scratch, int(budget * _SCRATCH_SHARE))
         if size > least:
             try:
-                return self.allocator.allocate(size + SCRATCH_PADDING)
+                return self.allocator.scratch(size + SCRATCH_PADDING)
             except OutOfMemoryError:
                 pass
-        return self.allocator.allocate(least + SCRATCH_PADDING)
+        return self.allocator.scratch(least + SCRATCH_PADDING)
 
     def replay(self, places: Sequence[Any], target: tuple[int, bool] | None, inputs: list[Array], spare: bool) -> Any:
         """Run again, as a recipe's `remake`.

@@ -83,6 +83,7 @@ def empty_cache(device: object = None) -> None:
 def _books(allocator: Allocator) -> Iterator[None]:
     with _keeper.lock:
         _keeper.history.catch_up()
+        allocator.drop_scratch()
         allocator.collect()
         yield
 

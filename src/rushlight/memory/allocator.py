@@ -12,6 +12,7 @@ from rushlight.memory.cache import PageCache
 _SMALL = 64 << 10  # Smaller buffers come from the back end's own pool, where rounding to pages would waste too much.
 _SMALL_UNIT = 64
 _SLACK = 1 / 16  # The cache may outgrow the peak by this much, which spares most moves of pages.
+_KEPT_SCRATCH = 1 / 32  # Of the budget, at most.
 
 # An automatic budget leaves this share of the device, within these bounds, to Python, NumPy and other processes.
 _HEADROOM, _LEAST_HEADROOM, _MOST_HEADROOM = 1 / 16, 64 << 20, 1 << 30
@@ -46,6 +47,8 @@ class Allocator:
         self._leases: dict[int, _Lease] = {}
         self._freed: list[_Lease] = []
         self._on_free = self._freed.append
+        self._scratch: Array | None = None
+        self._borrower: Callable[[], Array | None] = lambda: None
         self._high_water = self._until_next_look = 0
 
     @property
@@ -66,6 +69,25 @@ class Allocator:
         except BaseException:
             self._repair()
             raise
+
+    def scratch(self, nbytes: int) -> Array:
+        """`allocate`, for a buffer that dies with the kernel that uses it.
+
+        A full budget has only scattered holes, from which each call's scratch would have to be gathered anew. So once
+        it has evicted, one such buffer is kept.
+        """
+        limit = self.budget * _KEPT_SCRATCH if self.budget is not None and self.evicted_bytes else 0
+        if nbytes > limit or self._borrower() is not None:
+            return self.allocate(nbytes)
+        if self._scratch is None or len(self._scratch) < nbytes:
+            self.drop_scratch()
+            self._scratch = self.allocate(nbytes)
+        lent = self._scratch[:nbytes]
+        self._borrower = weakref.ref(lent)
+        return lent
+
+    def drop_scratch(self) -> None:
+        self._scratch = None
 
     def set_aside(self, size: int) -> object:
         """Count `size` bytes that another library will allocate, for as long as the returned token lives."""

@@ -15,8 +15,8 @@ from rushlight.memory.history import History
 from rushlight.memory.values import Recipe, Value
 
 _MAX_WALK = 200  # Recipes to visit in each direction when a value is priced.
-_TOLERANCE = 1.25  # A victim may be this much worse than the next in line was when last priced.
-_DECAY = 0.8  # Old prices fade at each ranking, since neighbours may have come back.
+_TOLERANCE = 1.6  # A victim may be this much worse than the next in line was when last priced.
+_DECAY = 0.9  # Old prices fade at each ranking, since neighbours may have come back.
 
 
 class Evictor:

@@ -59,6 +59,7 @@ class Keeper:
     def set_budget(self, allocator: Allocator, budget: int | None, automatic: bool) -> None:
         self.recorders += (budget is not None) - (allocator.budget is not None)
         allocator.budget, allocator.automatic = budget, automatic
+        allocator.drop_scratch()
         if automatic:
             allocator.measure_automatic_budget()
         self.make_room(allocator, 0)
@@ -79,6 +80,7 @@ class Keeper:
             self._free_forgotten_memory(allocator)
 
     def _free_forgotten_memory(self, allocator: Allocator) -> None:
+        allocator.drop_scratch()
         gc.collect()
         self.history.catch_up()
         for constant in list(self.history.held):
@@ -216,6 +218,7 @@ class Keeper:
             self.history.catch_up()
             if not retained:
                 self.history.release(anchor)
+                return
             for value in _evictable_outputs(anchor.recipes):
                 if value.transient:
                     evict(self.history, value)

@@ -10,7 +10,7 @@ import numpy as np
 
 from rushlight.backends.cpu import _runtime, limits, registry
 from rushlight.backends.cpu.pages import HostPages
-from rushlight.backends.interface import Array, Launch, Layout, Pages, Shape
+from rushlight.backends.interface import Launch, Layout, Pages
 
 MAX_THREADS = 1024
 
@@ -49,8 +49,7 @@ class CpuBackend:
             _runtime.set_alone(False)
         return launch._replace(least_scratch=alone.scratch)
 
-    def view(self, shape: Shape, dtype: np.dtype[Any], buffer: Array, offset: int, strides: Shape, /) -> Array:
-        return np.ndarray(shape, dtype, buffer, offset, strides)
+    view: Any = np.ndarray  # Its own parameters are the ones wanted, and this is called for every operand.
 
     def capacity(self) -> int:
         return limits.total_memory()

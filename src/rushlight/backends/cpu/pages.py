@@ -19,7 +19,7 @@ _FAILED = ctypes.c_void_p(-1).value
 _BYTE = np.dtype(np.uint8)
 
 # Shorter runs of pages are dropped, not moved. Each run is a kernel mapping, and Linux allows 65,530 of those.
-_SHORTEST_MOVE = 128 << 10
+_SHORTEST_MOVE = 32 << 10
 _PLENTY_OF_SEAMS = 20_000
 
 # PyDLL keeps the GIL, so that no other Python thread can map a range between two calls here.
@@ -62,7 +62,7 @@ class HostPages:
         self._take_seams(address, size)
 
     def move(self, source: int, size: int, target: int) -> None:
-        shortest = _SHORTEST_MOVE if len(self._seams) < _PLENTY_OF_SEAMS else 32 * _SHORTEST_MOVE
+        shortest = _SHORTEST_MOVE if len(self._seams) < _PLENTY_OF_SEAMS else 128 * _SHORTEST_MOVE
         bounds = sorted({source, *self._take_seams(source, size), source + size})
         for start, end in itertools.pairwise(bounds):
             length, place = end - start, target + start - source
