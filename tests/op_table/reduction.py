@@ -24,6 +24,7 @@ LARGE = [
     sample(floats(9, 5, 61, 67), (0, 2, 3)),
     sample(floats(5, 301, 70), 1),
 ]
+TIES_ACROSS_BLOCKS = [sample(ints(3, 20001)), sample(ints(3, 20001), 0), sample(ints(3, 20001), 1)]
 BAD_DIMS = [raises("got 3", sample(CUBE, 3)), raises("multiple times", sample(CUBE, (0, -3)))]
 NO_ELEMENTS = [raises("dim to be specified", sample(EMPTY)), raises("dim 0.*non-zero", sample(EMPTY, 0))]
 
@@ -48,6 +49,8 @@ ROWS = [
         BAD_DIMS,
     ),
     Row("mean", [*MANY_DIMS, *LARGE[:2], sample(INTS, dtype=Named("float32"))], [raises("int32", sample(INTS))]),
+    Row("count_nonzero", [sample(INTS), sample(MASK, 0), sample(TIES, (0, 1)), TIES_ACROSS_BLOCKS[2]]),
+    Row("aminmax", [sample(INTS), sample(floats(3, 5, grad=False), dim=1, keepdim=True)]),
     Row(reduce_expanded, [sample(floats(19, 1))]),
     Row(
         "prod",
@@ -61,6 +64,7 @@ ROWS = [
             sample(SCALAR, 0),
             sample(MASK, 1),
             sample(floats(300, 400), 0),
+            sample(floats(2, 20001), 1),
             sample(INTS, 0, dtype=Named("float32")),
         ],
         BAD_DIMS[:1],
@@ -126,7 +130,7 @@ ROWS = [
     *(
         Row(
             name,
-            [*ONE_DIM, *LARGE[:2], sample(TIES, 1), sample(CUBE, keepdim=True), sample(INTS)],
+            [*ONE_DIM, *LARGE[:5], sample(TIES, 1), sample(CUBE, keepdim=True), sample(INTS), *TIES_ACROSS_BLOCKS],
             [*NO_ELEMENTS, raises("bool", sample(MASK))],
         )
         for name in ("argmax", "argmin")

@@ -16,7 +16,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import scale_gradient
 from rushlight.ops.destination import evaluate
-from rushlight.ops.pointwise import FLOATING, Pointwise, Unary, zero_gradient
+from rushlight.ops.pointwise import FLOATING, REAL, Pointwise, Unary, zero_gradient
 from rushlight.ops.promotion import as_floating, as_tensor_operand
 from rushlight.ops.selection import where
 
@@ -68,6 +68,8 @@ class SigmoidBackward(FromResult):
 
 @primitive
 class Relu(Unary):
+    accepts = REAL
+
     def infer(self, x: Spec) -> Spec:
         if x.dtype is dtypes.bool:
             raise RuntimeError("relu: Boolean inputs are not supported")

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import cmath
 import math
+import warnings
+from typing import Any
 
 from rushlight.backends.interface import Number
 from rushlight.core import dtypes
@@ -13,8 +16,16 @@ from rushlight.core.op import primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import evaluate
-from rushlight.ops.pointwise import FLOATING, NUMERIC, Binary, Pointwise, Unary, zero_gradient
-from rushlight.ops.promotion import Operand, as_tensor_operand, common_dtype, convert, promote, promote_pair
+from rushlight.ops.pointwise import ARITHMETIC, INEXACT, INTEGER, NUMERIC, Binary, Pointwise, Unary, zero_gradient
+from rushlight.ops.promotion import (
+    Operand,
+    as_tensor_operand,
+    common_dtype,
+    convert,
+    promote,
+    promote_pair,
+    promote_tensors,
+)
 
 
 @primitive
@@ -144,18 +155,21 @@ class PowNumber(Binary):
 
 @primitive
 class Pow(Binary):
-    accepts, node_name = NUMERIC, "PowBackward1"
+    accepts, node_name = ARITHMETIC, "PowBackward1"
 
     def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return grad * (b * a ** (b - 1)).masked_fill(b == 0, 0)
 
     def grad_b(self, grad: Tensor, a: Operand, b: Tensor, out: Tensor) -> Tensor:
         # 0^b is flat for positive b, where the formula gives 0 * -inf. PyTorch extends that to b = 0.
+        is_complex = b.dtype.is_complex
+        if not isinstance(a, Tensor) and a != 0:
+            logarithm: Any = cmath.log(a) if is_complex else math.log(a) if a > 0 else math.nan
+            return scale_gradient(grad, out, by=logarithm)
+        flat = (b.real >= 0) & (b.imag == 0) if is_complex else b >= 0
         if isinstance(a, Tensor):
-            return grad * (out * a.log()).masked_fill((a == 0) & (b >= 0), 0)
-        if a == 0:
-            return grad * (out * -math.inf).masked_fill(b >= 0, 0)
-        return scale_gradient(grad, out, by=math.log(a) if a > 0 else math.nan)
+            return grad * (out * a.log()).masked_fill((a == 0) & flat, 0)
+        return grad * (out * -math.inf).masked_fill(flat, 0)
 
 
 @primitive
@@ -170,7 +184,7 @@ class NumberPow(Pow):
 
 @primitive
 class Neg(Unary):
-    accepts = NUMERIC
+    accepts = ARITHMETIC
 
     def grad_x(self, grad: Tensor) -> Tensor:
         return consume(self, grad)
@@ -178,7 +192,7 @@ class Neg(Unary):
 
 @primitive
 class Lerp(Pointwise):
-    accepts = FLOATING
+    accepts = INEXACT
 
     def infer(self, start: Spec, end: Spec, weight: Spec | type) -> Spec:
         require_same_dtype("lerp", input=start, end=end, weight=weight if isinstance(weight, Spec) else None)
@@ -196,7 +210,7 @@ class Lerp(Pointwise):
 
 @primitive
 class Addcmul(Pointwise):
-    accepts = NUMERIC
+    accepts = ARITHMETIC
 
     def infer(self, x: Spec, a: Spec, b: Spec, value: type) -> Spec:
         return self.broadcast(x, a, b)
@@ -220,17 +234,31 @@ class Addcdiv(Addcmul):
         return apply(ScaledProduct(), grad, a / b / b, 1.0, -value)
 
 
+@primitive
+class Gcd(Binary):
+    accepts = INTEGER
+
+
+@primitive
+class Lcm(Binary):
+    accepts = INTEGER
+
+
 _ADD, _SUB, _MUL, _DIV = Add(), Sub(), Mul(), Div()
 _ROUNDED_DIVISIONS = {"floor": FloorDivide(), "trunc": TruncDivide()}
 
 
-def add(input: Operand, other: Operand, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+def add(input: Operand, other: Operand, *old: Tensor, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    if old:
+        alpha, other = _factor_first("add", "alpha", alpha, (other, *old), 1)
     if type(alpha) is int and alpha == 1:
         return evaluate(_ADD, out, *promote_pair("add", input, other))
     return _add_scaled("add", input, other, alpha, 1, out)
 
 
-def sub(input: Operand, other: Operand, *, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+def sub(input: Operand, other: Operand, *old: Tensor, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
+    if old:
+        alpha, other = _factor_first("sub", "alpha", alpha, (other, *old), 1)
     _reject_bool("sub", input)
     _reject_bool("sub", other)
     if type(alpha) is int and alpha == 1:
@@ -242,14 +270,31 @@ def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
     return sub(other, input, alpha=alpha)
 
 
+def _factor_first(name: str, keyword: str, factor: Number, arguments: tuple[Any, ...], tensors: int) -> tuple[Any, ...]:
+    """Check a call in the old form, such as `p.add_(-lr, grad)`, in which the factor comes before the tensors."""
+    if len(arguments) != tensors + 1 or factor != 1 or not all(isinstance(each, Tensor) for each in arguments[1:]):
+        raise TypeError(f"{name}: takes {tensors + 1} positional arguments, but got {len(arguments) + 1}")
+    warnings.warn(f"This overload of {name} is deprecated: pass the factor last, as `{keyword}=`", stacklevel=1)
+    return arguments
+
+
 def _add_scaled(name: str, input: Operand, other: Operand, alpha: Number, sign: int, out: Tensor | None) -> Tensor:
     a, b = promote_pair(name, input, other)
-    dtype, alpha = (a if isinstance(a, Tensor) else as_tensor_operand(name, b)).dtype, as_number(name, alpha)
-    if isinstance(alpha, float) and not dtype.is_floating_point:
+    dtype, alpha = (a if isinstance(a, Tensor) else as_tensor_operand(name, b)).dtype, _as_factor(name, alpha)
+    if isinstance(alpha, float) and not dtype.is_differentiable:
         raise RuntimeError(f"{name}: for tensors of {dtype}, alpha must not be a floating point number, but is {alpha}")
     if isinstance(alpha, bool) and dtype is not dtypes.bool:
         raise RuntimeError(f"{name}: Boolean alpha is only supported for Boolean results, not for {dtype}")
     return evaluate(AddScaled(), out, a, b, fit_number(name, sign * alpha, dtype))
+
+
+def _as_factor(name: str, factor: Operand) -> Number:
+    """A tensor of no dimensions may stand for the number, unless that would lose its gradient."""
+    if not isinstance(factor, Tensor):
+        return as_number(name, factor)
+    if factor.ndim or factor.requires_grad:
+        raise TypeError(f"{name}: the factor must be a number, or a tensor with no dimensions and no gradient")
+    return as_number(name, factor.item())
 
 
 def _reject_bool(name: str, operand: Operand) -> None:
@@ -290,9 +335,30 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
         op = Pow() if isinstance(input, Tensor) else NumberPow()
         return evaluate(op, out, *promote_pair("pow", input, exponent))
     base = as_tensor_operand("pow", input)
-    if not base.dtype.is_floating_point and isinstance(power := as_number("pow", exponent), int) and power < 0:
+    if not base.dtype.is_differentiable and isinstance(power := as_number("pow", exponent), int) and power < 0:
         raise RuntimeError(f"pow: Integers to negative integer powers are not allowed, but the exponent is {power}")
     return evaluate(PowNumber(), out, *promote_pair("pow", base, exponent))
+
+
+def float_power(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    dtype = dtypes.complex128 if common_dtype("float_power", input, exponent).is_complex else dtypes.float64
+    if isinstance(out, Tensor) and out.dtype is not dtype:
+        raise RuntimeError(f"float_power: the result has dtype {dtype}, but its destination has {out.dtype}")
+    return pow(convert("float_power", input, dtype), convert("float_power", exponent, dtype), out=out)
+
+
+def float_power_(input: Tensor, exponent: Operand) -> Tensor:
+    if as_tensor_operand("float_power_", input).dtype not in (dtypes.float64, dtypes.complex128):
+        raise RuntimeError(f"float_power_: the result has double precision, but the base has dtype {input.dtype}")
+    return input.pow_(exponent)
+
+
+def gcd(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Gcd(), out, *promote_tensors("gcd", input, other))
+
+
+def lcm(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Lcm(), out, *promote_tensors("lcm", input, other))
 
 
 def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -317,16 +383,25 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = No
     return evaluate(Lerp(), out, start, end, weight)
 
 
-def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
+def addcmul(
+    input: Tensor, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    if old:
+        value, tensor1, tensor2 = _factor_first("addcmul", "value", value, (tensor1, tensor2, *old), 2)
     return _add_term(Addcmul(), value, out, input, tensor1, tensor2)
 
 
-def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Number = 1, out: Tensor | None = None) -> Tensor:
-    if not (dtype := common_dtype("addcdiv", tensor1, tensor2)).is_floating_point:
+def addcdiv(
+    input: Tensor, tensor1: Any, tensor2: Tensor, *old: Tensor, value: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    if old:
+        value, tensor1, tensor2 = _factor_first("addcdiv", "value", value, (tensor1, tensor2, *old), 2)
+    if not (dtype := common_dtype("addcdiv", tensor1, tensor2)).is_differentiable:
         raise RuntimeError(f"addcdiv: Integer division is not supported, but tensor1 and tensor2 are of {dtype}")
     return _add_term(Addcdiv(), value, out, input, tensor1, tensor2)
 
 
 def _add_term(op: Addcmul, value: Number, out: Tensor | None, *tensors: Tensor) -> Tensor:
     operands = promote(op.kernel, *(as_tensor_operand(op.kernel, tensor) for tensor in tensors))
-    return evaluate(op, out, *operands, fit_number(op.kernel, value, as_tensor_operand(op.kernel, operands[0]).dtype))
+    dtype = as_tensor_operand(op.kernel, operands[0]).dtype
+    return evaluate(op, out, *operands, fit_number(op.kernel, _as_factor(op.kernel, value), dtype))

@@ -5,11 +5,12 @@ from __future__ import annotations
 from rushlight.core import dtypes
 from rushlight.core.checks import require_same_dtype
 from rushlight.core.dispatch import apply
-from rushlight.core.op import primitive
+from rushlight.core.op import Op, primitive
+from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import evaluate
-from rushlight.ops.pointwise import INTEGRAL, Binary, Unary
-from rushlight.ops.promotion import Operand, as_floating, as_tensor_operand, promote_pair
+from rushlight.ops.pointwise import INTEGER, INTEGRAL, REAL, Binary, Unary
+from rushlight.ops.promotion import Operand, as_floating, as_tensor_operand, promote_pair, promote_to_tensors
 
 
 class Comparison(Binary):
@@ -28,22 +29,22 @@ class Ne(Comparison):
 
 @primitive
 class Lt(Comparison):
-    pass
+    accepts = REAL
 
 
 @primitive
 class Le(Comparison):
-    pass
+    accepts = REAL
 
 
 @primitive
 class Gt(Comparison):
-    pass
+    accepts = REAL
 
 
 @primitive
 class Ge(Comparison):
-    pass
+    accepts = REAL
 
 
 @primitive
@@ -98,12 +99,12 @@ class BitwiseXor(Binary):
 
 @primitive
 class BitwiseLeftShift(Binary):
-    accepts = frozenset({dtypes.Kind.INTEGER})
+    accepts = INTEGER
 
 
 @primitive
 class BitwiseRightShift(Binary):
-    accepts = frozenset({dtypes.Kind.INTEGER})
+    accepts = INTEGER
 
 
 @primitive
@@ -111,8 +112,21 @@ class BitwiseNot(Unary):
     accepts = INTEGRAL
 
 
+@primitive
+class Isin(Op):
+    invert: bool
+
+    def infer(self, x: Spec, members: Spec) -> Spec:
+        if x.dtype is dtypes.bool or x.dtype.is_complex:
+            raise RuntimeError(f"isin: Unsupported input type {x.dtype}")
+        return x.new(dtype=dtypes.bool)
+
+
 def _compare(op: Comparison, input: Tensor, other: Operand, out: Tensor | None) -> Tensor:
-    return evaluate(op, out, *promote_pair(op.kernel, as_tensor_operand(op.kernel, input), other))
+    a, b = promote_pair(op.kernel, as_tensor_operand(op.kernel, input), other)
+    if type(b) is float and isinstance(a, Tensor) and a._spec.dtype is dtypes.bfloat16:
+        b = float(dtypes.bfloat16.numpy.type(b))  # The kernel sees float32, and so would not round it.
+    return evaluate(op, out, a, b)
 
 
 def _connect(op: Comparison, input: Tensor, other: Tensor, out: Tensor | None) -> Tensor:
@@ -194,6 +208,18 @@ def isinf(input: Tensor) -> Tensor:
 
 def isfinite(input: Tensor) -> Tensor:
     return apply(Isfinite(), as_tensor_operand("isfinite", input))
+
+
+def isin(
+    elements: Operand,
+    test_elements: Operand,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`assume_unique` is only a promise, of which this algorithm has no need."""
+    return evaluate(Isin(bool(invert)), out, *promote_to_tensors("isin", elements, test_elements, floating=False))
 
 
 def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> Tensor:

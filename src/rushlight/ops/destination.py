@@ -28,10 +28,27 @@ def in_place(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
     def overwrite(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return call(input, *args, out=_Overwrite(input), **kwargs)
 
+    return _named_after(function, overwrite)
+
+
+def written_back(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    """Derive `cumsum_` from `cumsum`, which cannot work in place: its result is copied over `input`."""
+    call: Callable[..., Tensor] = function
+
+    def overwrite(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        name = f"{function.__name__}_"
+        tracked = any(isinstance(each, Tensor) and each.requires_grad for each in (input, *args, *kwargs.values()))
+        # The graph may save the operand, which must then outlast the write.
+        operand = as_tensor_operand(name, input).clone() if tracked and is_grad_enabled() else input
+        return _write(name, call(operand, *args, **kwargs), input)
+
+    return _named_after(function, overwrite)
+
+
+def _named_after(function: Callable[..., Tensor], overwrite: Callable[..., Tensor]) -> Callable[..., Tensor]:
     overwrite.__name__ = overwrite.__qualname__ = f"{function.__name__}_"
     overwrite.__module__, overwrite.__doc__ = function.__module__, f"`{function.__name__}`, written over `input`."
-    derived: Callable[..., Tensor] = overwrite
-    return derived
+    return overwrite
 
 
 def evaluate(op: Op, out: Tensor | _Overwrite | None, *operands: Any) -> Tensor:

@@ -1,25 +1,30 @@
-"""Functions of one variable: roots, exponentials, logarithms, trigonometry and rounding."""
+"""Signs, roots, exponentials, logarithms and rounding."""
 
 from __future__ import annotations
 
 import math
 
-from rushlight.core.checks import as_int
+from rushlight.core import dtypes
+from rushlight.core.checks import as_int, require_same_dtype
 from rushlight.core.dispatch import consume
 from rushlight.core.op import primitive
+from rushlight.core.spec import Spec, broadcast_spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.arithmetic import Div, Mul, scale_gradient
+from rushlight.ops.arithmetic import Div, Mul, div, scale_gradient
 from rushlight.ops.destination import evaluate
-from rushlight.ops.pointwise import FLOATING, NUMERIC, Unary, zero_gradient
-from rushlight.ops.promotion import as_floating, as_tensor_operand
+from rushlight.ops.pointwise import FLOATING, NUMERIC, REAL, Binary, Unary, zero_gradient
+from rushlight.ops.promotion import as_floating, as_tensor_operand, promote_tensors
 
 
 @primitive
 class Abs(Unary):
-    accepts = NUMERIC
+    def infer(self, x: Spec) -> Spec:
+        if x.dtype is dtypes.bool:
+            raise NotImplementedError(f"abs: not implemented for {x.dtype}")
+        return broadcast_spec(x, dtype=x.dtype.to_real())
 
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
-        return consume(Mul(), grad, x.sign())
+        return grad * sgn(x) if x.dtype.is_complex else consume(Mul(), grad, sign(x))
 
 
 @primitive
@@ -44,6 +49,12 @@ class Rsqrt(Unary):
 class Exp(Unary):
     def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
         return consume(Mul(), grad, out)
+
+
+@primitive
+class Exp2(Unary):
+    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+        return scale_gradient(grad, out, by=math.log(2))
 
 
 @primitive
@@ -79,25 +90,26 @@ class Log10(Unary):
 
 
 @primitive
-class Sin(Unary):
-    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
-        return consume(Mul(), grad, x.cos())
+class Logaddexp(Binary):
+    accepts = FLOATING
+
+    def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return grad * (a - b).sigmoid()
+
+    def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return self.grad_a(grad, b, a)
 
 
 @primitive
-class Cos(Unary):
-    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
-        return scale_gradient(grad, x.sin(), by=-1.0)
-
-
-@primitive
-class Tan(Unary):
-    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
-        return consume(Mul(), grad, out**2 + 1)
+class Logaddexp2(Logaddexp):
+    def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return grad * ((a - b) * math.log(2)).sigmoid()
 
 
 @primitive
 class Erf(Unary):
+    accepts = FLOATING
+
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         return scale_gradient(grad, (-(x**2)).exp(), by=2 / math.sqrt(math.pi))
 
@@ -113,7 +125,29 @@ class Step(Unary):
 
 @primitive
 class Sign(Step):
-    accepts = Unary.accepts
+    accepts = REAL
+
+
+@primitive
+class Heaviside(Binary):
+    accepts = REAL
+
+    def infer(self, a: Spec, b: Spec) -> Spec:  # type: ignore[override]
+        require_same_dtype("heaviside", input=a, values=b)
+        return self.broadcast(a, b)
+
+    def grad_a(self, grad: Tensor) -> Tensor:
+        raise RuntimeError("heaviside: its derivative is not implemented, as in PyTorch")
+
+    grad_b = grad_a
+
+
+@primitive
+class Frac(Unary):
+    accepts = FLOATING
+
+    def grad_x(self, grad: Tensor) -> Tensor:
+        return grad
 
 
 @primitive
@@ -182,16 +216,16 @@ def log10(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return evaluate(Log10(), out, as_floating("log10", input))
 
 
-def sin(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(Sin(), out, as_floating("sin", input))
+def exp2(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Exp2(), out, as_floating("exp2", input))
 
 
-def cos(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(Cos(), out, as_floating("cos", input))
+def logaddexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Logaddexp(), out, *promote_tensors("logaddexp", input, other))
 
 
-def tan(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return evaluate(Tan(), out, as_floating("tan", input))
+def logaddexp2(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Logaddexp2(), out, *promote_tensors("logaddexp2", input, other))
 
 
 def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -200,6 +234,20 @@ def erf(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def sign(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return evaluate(Sign(), out, as_tensor_operand("sign", input))
+
+
+def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    if not as_tensor_operand("sgn", input).dtype.is_complex:
+        return sign(input, out=out)
+    return div(input, abs(input).masked_fill(input == 0, math.inf), out=out)
+
+
+def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Heaviside(), out, as_tensor_operand("heaviside", input), as_tensor_operand("heaviside", values))
+
+
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Frac(), out, as_tensor_operand("frac", input))
 
 
 def floor(input: Tensor, *, out: Tensor | None = None) -> Tensor:

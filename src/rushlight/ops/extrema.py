@@ -20,8 +20,15 @@ class ValuesAndIndices(NamedTuple):
     indices: Tensor
 
 
+class MinAndMax(NamedTuple):
+    min: Tensor
+    max: Tensor
+
+
 class Extreme(Reduction):
     def infer(self, x: Spec) -> Any:
+        if x.dtype.is_complex:
+            raise RuntimeError(f"{self.kernel}: does not support {x.dtype}, which has no order")
         for dim in self.dims:
             if not x.shape[dim]:
                 raise IndexError(f"{self.kernel}: Expected reduction dim {dim} to have non-zero size in {x.shape}")
@@ -107,7 +114,10 @@ def _locate(
     kind: type[Max], input: Tensor, dim: int, keepdim: bool, out: tuple[Tensor, Tensor] | None
 ) -> ValuesAndIndices:
     name = kind.kernel
-    results = apply_many(kind(reduced_dims(name, input, as_int(name, dim)), keepdim), input)
+    return deliver_pair(name, apply_many(kind(reduced_dims(name, input, as_int(name, dim)), keepdim), input), out)
+
+
+def deliver_pair(name: str, results: tuple[Tensor, ...], out: tuple[Tensor, Tensor] | None) -> ValuesAndIndices:
     return ValuesAndIndices(*(deliver(name, *pair) for pair in zip(results, out or (None, None), strict=True)))
 
 
@@ -119,6 +129,14 @@ def amax(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | 
 @numpy_spellings
 def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | None = None) -> Tensor:
     return _reduce(Amin, input, dim, keepdim, out)
+
+
+@numpy_spellings
+def aminmax(
+    input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: tuple[Tensor, Tensor] | None = None
+) -> MinAndMax:
+    dim, (low, high) = None if dim is None else as_int("aminmax", dim), out or (None, None)
+    return MinAndMax(amin(input, dim, keepdim, out=low), amax(input, dim, keepdim, out=high))
 
 
 @numpy_spellings

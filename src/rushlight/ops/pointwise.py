@@ -15,6 +15,10 @@ from rushlight.core.tensor import Tensor
 
 FLOATING = frozenset({Kind.FLOATING})
 NUMERIC = frozenset({Kind.INTEGER, Kind.FLOATING})
+REAL = frozenset({Kind.BOOL, Kind.INTEGER, Kind.FLOATING})
+ARITHMETIC = frozenset({Kind.INTEGER, Kind.FLOATING, Kind.COMPLEX})
+INEXACT = frozenset({Kind.FLOATING, Kind.COMPLEX})
+INTEGER = frozenset({Kind.INTEGER})
 INTEGRAL = frozenset({Kind.BOOL, Kind.INTEGER})
 
 

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeAlias, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
-from rushlight.core.checks import as_int, as_ints, as_number, wrap_dim, wrap_dims
+from rushlight.core.checks import as_int, as_ints, as_number, wrap_dims
 from rushlight.core.dispatch import apply
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
@@ -19,10 +18,9 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import deliver, evaluate
 from rushlight.ops.joining import cat
 from rushlight.ops.promotion import as_floating, as_tensor_operand
+from rushlight.ops.spellings import numpy_spellings as numpy_spellings
 
 Dims: TypeAlias = int | Sequence[int] | None
-P = ParamSpec("P")
-R = TypeVar("R")
 
 
 @dataclasses.dataclass
@@ -61,8 +59,8 @@ class Reduction(Op):
         return self.align(grad, winners._spec) / winners.sum(self.dims, keepdim=True) * winners
 
 
-def _accumulator(x: Spec) -> dtypes.dtype:
-    return x.dtype if x.dtype.is_floating_point else dtypes.int64
+def accumulator(x: Spec) -> dtypes.dtype:
+    return x.dtype if x.dtype.is_differentiable else dtypes.int64
 
 
 @primitive
@@ -70,7 +68,7 @@ class Sum(Reduction):
     node_name = "SumBackward1"
 
     def result_dtype(self, x: Spec) -> dtypes.dtype:
-        return _accumulator(x)
+        return accumulator(x)
 
     def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
         return self.align(grad, x_spec).expand(x_spec.shape)
@@ -85,6 +83,9 @@ class SumAll(Sum):
 class Mean(Reduction):
     node_name = "MeanBackward1"
 
+    def result_dtype(self, x: Spec) -> dtypes.dtype:
+        return x.dtype if x.dtype.is_complex else super().result_dtype(x)
+
     def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
         return self.align(grad / self.count(x_spec), x_spec).expand(x_spec.shape)
 
@@ -97,7 +98,7 @@ class MeanAll(Mean):
 @primitive
 class Prod(Reduction):
     def result_dtype(self, x: Spec) -> dtypes.dtype:
-        return _accumulator(x)
+        return accumulator(x)
 
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
         if len(self.dims) == 1:
@@ -182,27 +183,9 @@ class AllTrue(AnyTrue):
 
 
 @primitive
-class Cumsum(Op):
-    dim: int
-
-    def infer(self, x: Spec) -> Spec:
-        return x.new(dtype=_accumulator(x))
-
-    def grad_x(self, grad: Tensor) -> Tensor:
-        return grad.flip(self.dim).cumsum(self.dim).flip(self.dim)
-
-
-def numpy_spellings(function: Callable[P, R]) -> Callable[P, R]:
-    """Accept `axis` for `dim` and `keepdims` for `keepdim`, as PyTorch does."""
-
-    @functools.wraps(function)
-    def respelled(*args: P.args, **kwargs: P.kwargs) -> R:
-        for alias, name in (("axis", "dim"), ("keepdims", "keepdim")) if kwargs else ():
-            if alias in kwargs and name not in kwargs:
-                kwargs[name] = kwargs.pop(alias)
-        return function(*args, **kwargs)
-
-    return respelled
+class CountNonzero(Reduction):
+    def result_dtype(self, x: Spec) -> dtypes.dtype:
+        return dtypes.int64
 
 
 def reduced_dims(name: str, input: Tensor, dim: Dims) -> Shape:
@@ -212,7 +195,7 @@ def reduced_dims(name: str, input: Tensor, dim: Dims) -> Shape:
     return tuple(sorted(dims) if dims and ndim else range(ndim))
 
 
-def _accumulate(op: Op, input: Tensor, dtype: dtypes.dtype | None, out: Tensor | None) -> Tensor:
+def accumulate(op: Op, input: Tensor, dtype: dtypes.dtype | None, out: Tensor | None) -> Tensor:
     """Integers accumulate in int64, unless `dtype` or `out` asks for another."""
     if dtype is None:
         if out is None:
@@ -231,7 +214,7 @@ def sum(
     out: Tensor | None = None,
 ) -> Tensor:
     op = (SumAll if dim is None else Sum)(reduced_dims("sum", input, dim), keepdim)
-    return _accumulate(op, input, dtype, out)
+    return accumulate(op, input, dtype, out)
 
 
 @numpy_spellings
@@ -244,7 +227,7 @@ def mean(
     out: Tensor | None = None,
 ) -> Tensor:
     op = (MeanAll if dim is None else Mean)(reduced_dims("mean", input, dim), keepdim)
-    return _accumulate(op, input, dtype, out)
+    return accumulate(op, input, dtype, out)
 
 
 @numpy_spellings
@@ -257,12 +240,12 @@ def prod(
     out: Tensor | None = None,
 ) -> Tensor:
     dims = reduced_dims("prod", input, None if dim is None else as_int("prod", dim))
-    return _accumulate(Prod(dims, keepdim), input, dtype, out)
+    return accumulate(Prod(dims, keepdim), input, dtype, out)
 
 
 @numpy_spellings
-def cumsum(input: Tensor, dim: int, *, dtype: dtypes.dtype | None = None, out: Tensor | None = None) -> Tensor:
-    return _accumulate(Cumsum(wrap_dim("cumsum", dim, as_tensor_operand("cumsum", input).ndim)), input, dtype, out)
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
+    return apply(CountNonzero(reduced_dims("count_nonzero", input, dim), False), input)
 
 
 @numpy_spellings
@@ -308,7 +291,11 @@ def _spread(
     elif unbiased is not None:
         raise TypeError(f"{name}: expected `unbiased` or `correction`, but got both")
     op = kind(reduced_dims(name, input, dim), keepdim, float(as_number(name, correction)))
-    result = evaluate(op, out, input)
+    if input.dtype.is_complex:
+        variance = apply(parts := Var(op.dims, keepdim, op.correction), input.real) + apply(parts, input.imag)
+        result = deliver(name, variance.sqrt() if kind is Std else variance, out)
+    else:
+        result = evaluate(op, out, input)
     if not op.divisor(input._spec):
         warnings.warn(
             f"{name}(): degrees of freedom is <= 0: the correction {op.correction:g} is not less than the "
@@ -333,7 +320,8 @@ def norm(
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', but is {p!r}")
     order = 2.0 if p is None or isinstance(p, str) else float(as_number("norm", p))
     op = VectorNorm(reduced_dims("norm", input, dim), keepdim, order)
-    return evaluate(op, out, input if dtype is None else input.to(dtypes.parse(dtype)))
+    x = input if dtype is None else input.to(dtypes.parse(dtype))
+    return evaluate(op, out, x.abs() if x.dtype.is_complex else x)
 
 
 @numpy_spellings

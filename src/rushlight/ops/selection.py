@@ -11,8 +11,8 @@ from rushlight.core.op import primitive
 from rushlight.core.spec import Spec, broadcast_spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import evaluate
-from rushlight.ops.pointwise import NUMERIC, Binary, Pointwise
-from rushlight.ops.promotion import Operand, as_tensor_operand, common_dtype, convert, promote_pair
+from rushlight.ops.pointwise import REAL, Binary, Pointwise
+from rushlight.ops.promotion import Operand, as_tensor_operand, common_dtype, convert, promote_tensors
 
 
 @primitive
@@ -47,6 +47,8 @@ class MaskedFill(Pointwise):
 
 @primitive
 class Maximum(Binary):
+    accepts = REAL
+
     def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
         return _share(grad, tied=a == b, beaten=a < b)
 
@@ -60,6 +62,28 @@ class Minimum(Maximum):
         return _share(grad, tied=a == b, beaten=a > b)
 
 
+@primitive
+class Fmax(Binary):
+    """A number beats NaN. A tie sends the whole gradient to `a`."""
+
+    accepts = REAL
+
+    def grad_a(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return where(self.first_wins(a, b), grad, 0)
+
+    def grad_b(self, grad: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        return where(self.first_wins(a, b), 0, grad)
+
+    def first_wins(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a >= b) | b.isnan()
+
+
+@primitive
+class Fmin(Fmax):
+    def first_wins(self, a: Tensor, b: Tensor) -> Tensor:
+        return (a <= b) | b.isnan()
+
+
 def _share(grad: Tensor, *, tied: Tensor, beaten: Tensor) -> Tensor:
     return where(tied, grad / 2, grad).masked_fill(beaten, 0)
 
@@ -68,7 +92,7 @@ def _share(grad: Tensor, *, tied: Tensor, beaten: Tensor) -> Tensor:
 class Clamp(Pointwise):
     """min(max(x, low), high), where a bound may be None. At a bound, the whole gradient goes to `x`."""
 
-    accepts, node_name = NUMERIC, "ClampBackward1"
+    accepts, node_name = REAL, "ClampBackward1"
 
     def infer(self, x: Spec, low: Spec | type | None, high: Spec | type | None) -> Spec:
         return self.broadcast(x, *(bound for bound in (low, high) if isinstance(bound, Spec)))
@@ -100,7 +124,7 @@ def where(
     dtype = common_dtype("where", input, other)
     if not isinstance(input, Tensor) and not isinstance(other, Tensor):
         input = condition.new_full((), input, dtype=dtype)
-    read = convert if dtype.is_floating_point else _as_setting  # A float may overflow to infinity here.
+    read = convert if dtype.is_differentiable else _as_setting  # A float may overflow to infinity here.
     return evaluate(Where(), out, condition, read("where", input, dtype), read("where", other, dtype))
 
 
@@ -112,16 +136,19 @@ def masked_fill(input: Tensor, mask: Tensor, value: Operand, *, out: Tensor | No
 
 
 def maximum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return _extreme(Maximum(), input, other, out)
+    return evaluate(Maximum(), out, *promote_tensors("maximum", input, other))
 
 
 def minimum(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
-    return _extreme(Minimum(), input, other, out)
+    return evaluate(Minimum(), out, *promote_tensors("minimum", input, other))
 
 
-def _extreme(op: Maximum, input: Tensor, other: Tensor, out: Tensor | None) -> Tensor:
-    name = op.kernel
-    return evaluate(op, out, *promote_pair(name, as_tensor_operand(name, input), as_tensor_operand(name, other)))
+def fmax(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Fmax(), out, *promote_tensors("fmax", input, other))
+
+
+def fmin(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    return evaluate(Fmin(), out, *promote_tensors("fmin", input, other))
 
 
 def clamp(

@@ -8,12 +8,26 @@ from typing import Any
 import numpy as np
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops import activation, arithmetic, comparison, elementary, extrema, product, reduction, selection
-from rushlight.ops.destination import in_place
+from rushlight.ops import (
+    activation,
+    arithmetic,
+    comparison,
+    elementary,
+    extrema,
+    floats,
+    moments,
+    product,
+    reduction,
+    scans,
+    selection,
+    special,
+    trigonometry,
+)
+from rushlight.ops.destination import in_place, written_back
 from rushlight.ops.exchange import tensor
 from rushlight.ops.promotion import Operand
 
-_OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_)
+_OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
 
 
 def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand], Tensor]:
@@ -69,6 +83,13 @@ class ArithmeticMethods:
     addcmul_ = in_place(arithmetic.addcmul)
     addcdiv = arithmetic.addcdiv
     addcdiv_ = in_place(arithmetic.addcdiv)
+    gcd = arithmetic.gcd
+    gcd_ = in_place(arithmetic.gcd)
+    lcm = arithmetic.lcm
+    lcm_ = in_place(arithmetic.lcm)
+    float_power = arithmetic.float_power
+    float_power_ = arithmetic.float_power_
+    positive = arithmetic.positive
 
     abs = absolute = elementary.abs
     abs_ = absolute_ = in_place(elementary.abs)
@@ -92,12 +113,16 @@ class ArithmeticMethods:
     log2_ = in_place(elementary.log2)
     log10 = elementary.log10
     log10_ = in_place(elementary.log10)
-    sin = elementary.sin
-    sin_ = in_place(elementary.sin)
-    cos = elementary.cos
-    cos_ = in_place(elementary.cos)
-    tan = elementary.tan
-    tan_ = in_place(elementary.tan)
+    exp2 = elementary.exp2
+    exp2_ = in_place(elementary.exp2)
+    sgn = elementary.sgn
+    sgn_ = in_place(elementary.sgn)
+    heaviside = elementary.heaviside
+    heaviside_ = in_place(elementary.heaviside)
+    frac = elementary.frac
+    frac_ = in_place(elementary.frac)
+    logaddexp = elementary.logaddexp
+    logaddexp2 = elementary.logaddexp2
     erf = elementary.erf
     erf_ = in_place(elementary.erf)
     floor = elementary.floor
@@ -106,8 +131,81 @@ class ArithmeticMethods:
     ceil_ = in_place(elementary.ceil)
     round = elementary.round
     round_ = in_place(elementary.round)
-    trunc = elementary.trunc
-    trunc_ = in_place(elementary.trunc)
+    trunc = fix = elementary.trunc
+    trunc_ = fix_ = in_place(elementary.trunc)
+
+    sin = trigonometry.sin
+    sin_ = in_place(trigonometry.sin)
+    cos = trigonometry.cos
+    cos_ = in_place(trigonometry.cos)
+    tan = trigonometry.tan
+    tan_ = in_place(trigonometry.tan)
+    asin = arcsin = trigonometry.asin
+    asin_ = arcsin_ = in_place(trigonometry.asin)
+    acos = arccos = trigonometry.acos
+    acos_ = arccos_ = in_place(trigonometry.acos)
+    atan = arctan = trigonometry.atan
+    atan_ = arctan_ = in_place(trigonometry.atan)
+    atan2 = arctan2 = trigonometry.atan2
+    atan2_ = arctan2_ = in_place(trigonometry.atan2)
+    sinh = trigonometry.sinh
+    sinh_ = in_place(trigonometry.sinh)
+    cosh = trigonometry.cosh
+    cosh_ = in_place(trigonometry.cosh)
+    asinh = arcsinh = trigonometry.asinh
+    asinh_ = arcsinh_ = in_place(trigonometry.asinh)
+    acosh = arccosh = trigonometry.acosh
+    acosh_ = arccosh_ = in_place(trigonometry.acosh)
+    atanh = arctanh = trigonometry.atanh
+    atanh_ = arctanh_ = in_place(trigonometry.atanh)
+    hypot = trigonometry.hypot
+    hypot_ = in_place(trigonometry.hypot)
+    deg2rad = trigonometry.deg2rad
+    deg2rad_ = in_place(trigonometry.deg2rad)
+    rad2deg = trigonometry.rad2deg
+    rad2deg_ = in_place(trigonometry.rad2deg)
+
+    erfc = special.erfc
+    erfc_ = in_place(special.erfc)
+    erfinv = special.erfinv
+    erfinv_ = in_place(special.erfinv)
+    lgamma = special.lgamma
+    lgamma_ = in_place(special.lgamma)
+    digamma = special.digamma
+    digamma_ = in_place(special.digamma)
+    i0 = special.i0
+    i0_ = in_place(special.i0)
+    igamma = special.igamma
+    igamma_ = in_place(special.igamma)
+    igammac = special.igammac
+    igammac_ = in_place(special.igammac)
+    sinc = special.sinc
+    sinc_ = in_place(special.sinc)
+    logit = special.logit
+    logit_ = in_place(special.logit)
+    xlogy = special.xlogy
+    xlogy_ = in_place(special.xlogy)
+    mvlgamma = special.mvlgamma
+    mvlgamma_ = written_back(special.mvlgamma)
+
+    def polygamma(self: Any, n: int) -> Tensor:
+        return special.polygamma(n, self)
+
+    polygamma_ = written_back(polygamma)
+
+    copysign = floats.copysign
+    copysign_ = in_place(floats.copysign)
+    nextafter = floats.nextafter
+    nextafter_ = in_place(floats.nextafter)
+    nan_to_num = floats.nan_to_num
+    nan_to_num_ = in_place(floats.nan_to_num)
+    ldexp = floats.ldexp
+    ldexp_ = in_place(floats.ldexp)
+    frexp = floats.frexp
+    signbit = floats.signbit
+    isposinf = floats.isposinf
+    isneginf = floats.isneginf
+    isreal = floats.isreal
 
     tanh = activation.tanh
     tanh_ = in_place(activation.tanh)
@@ -126,6 +224,8 @@ class ArithmeticMethods:
     clamp_max_ = in_place(selection.clamp_max)
     maximum = selection.maximum
     minimum = selection.minimum
+    fmax = selection.fmax
+    fmin = selection.fmin
 
     def where(self: Any, condition: Tensor, other: Operand) -> Tensor:
         return selection.where(condition, self, other)
@@ -172,7 +272,7 @@ class ArithmeticMethods:
     sum = reduction.sum
     mean = reduction.mean
     prod = reduction.prod
-    cumsum = reduction.cumsum
+    count_nonzero = reduction.count_nonzero
     var = reduction.var
     std = reduction.std
     norm = reduction.norm
@@ -180,6 +280,24 @@ class ArithmeticMethods:
     any = reduction.any
     all = reduction.all
 
+    nansum = moments.nansum
+    nanmean = moments.nanmean
+    dist = moments.dist
+    cov = moments.cov
+    corrcoef = moments.corrcoef
+    renorm = moments.renorm
+    renorm_ = written_back(moments.renorm)
+
+    cumsum = scans.cumsum
+    cumsum_ = written_back(scans.cumsum)
+    cumprod = scans.cumprod
+    cumprod_ = written_back(scans.cumprod)
+    logcumsumexp = scans.logcumsumexp
+    cummax = scans.cummax
+    cummin = scans.cummin
+    diff = scans.diff
+
+    aminmax = extrema.aminmax
     amax = extrema.amax
     amin = extrema.amin
     argmax = extrema.argmax
@@ -198,9 +316,9 @@ class ArithmeticMethods:
     __matmul__ = _operator(product.matmul)
     __rmatmul__ = _reflected(product.matmul)
     __imul__ = _operator(mul_)
-    __truediv__ = _operator(div)
-    __rtruediv__ = _operator(_divide_into)
-    __itruediv__ = _operator(div_)
+    __truediv__ = __div__ = _operator(div)
+    __rtruediv__ = __rdiv__ = _operator(_divide_into)
+    __itruediv__ = __idiv__ = _operator(div_)
     __floordiv__ = _operator(floor_divide)
     __rfloordiv__ = _reflected(floor_divide)
     __ifloordiv__ = _operator(floor_divide_)
@@ -240,6 +358,6 @@ class ArithmeticMethods:
         return arithmetic.positive(self)
 
     def __invert__(self: Any) -> Tensor:
-        if self.dtype.is_floating_point:
+        if self.dtype.is_differentiable:
             raise TypeError(f"~ is only implemented on integer and Boolean tensors, not on {self.dtype}")
         return comparison.bitwise_not(self)

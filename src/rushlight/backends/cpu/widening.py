@@ -16,8 +16,14 @@ _NARROW, _WIDE = np.dtype(ml_dtypes.bfloat16), np.dtype(np.float32)
 _MOVERS = frozenset({"cat", "copy", "empty", "fill", "flip", "gather", "index", "index_select", "tril", "triu"})
 
 
+# These widen a block at a time, or must not widen at all.
+_SELF_RELIANT = frozenset(
+    {"argmax", "argmin", "max", "min", "var", "std", "logsumexp", "count_nonzero", "cumsum", "cumprod", "nextafter"}
+)
+
+
 def needs_widening(kernel: str, arguments: Sequence[object]) -> bool:
-    return kernel not in _MOVERS and any(map(_is_narrow, arguments))
+    return kernel not in _MOVERS and kernel not in _SELF_RELIANT and any(map(_is_narrow, arguments))
 
 
 def widened(

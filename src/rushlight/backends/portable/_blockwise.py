@@ -6,6 +6,7 @@ The formula sees one block at a time. That bounds its temporaries, and lets `out
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -18,13 +19,18 @@ BLOCK = 16384  # Elements.
 
 
 def pointwise(
-    *, temporaries: int = 4, name: str | None = None, widens: bool = True, check: Callable[..., None] | None = None
+    *,
+    temporaries: int = 4,
+    name: str | None = None,
+    widens: bool = True,
+    in_doubles: bool = False,
+    check: Callable[..., None] | None = None,
 ) -> Callable[[Formula], Formula]:
     """Register `formula(xp, *operands, **parameters)`, which returns the result.
 
     `temporaries` counts the arrays that it holds at once. `check(xp, *operands, out)` runs before anything is written.
     """
-    read = widen if widens else lambda operand: operand
+    read = _double if in_doubles else widen if widens else lambda operand: operand
 
     def register(formula: Formula) -> Formula:
         def run(xp: ArrayModule, *operands: Any, out: Any, **parameters: Any) -> None:
@@ -41,7 +47,7 @@ def pointwise(
 
         def bound(*operands: object, out: Layout, **parameters: Any) -> int:
             sizes = [each.dtype.itemsize for each in (*operands, out) if isinstance(each, Layout)]
-            return (temporaries + sizes.count(2)) * min(out.numel, BLOCK) * max(4, *sizes)
+            return (temporaries + sizes.count(2)) * min(out.numel, BLOCK) * max(8 if in_doubles else 4, *sizes)
 
         kernel(temporaries=bound, name=name or formula.__name__)(run)
         return formula
@@ -50,12 +56,19 @@ def pointwise(
 
 
 def widen(operand: Any) -> Any:
-    """float16 computes in float32 and rounds once, as in PyTorch."""
-    return operand.astype("float32") if hasattr(operand, "dtype") and operand.dtype.char == "e" else operand
+    """The 16-bit floats compute in float32 and round once, as in PyTorch."""
+    return operand.astype("float32") if hasattr(operand, "dtype") and operand.dtype.char in "eE" else operand
+
+
+def _double(operand: Any) -> Any:
+    return operand.astype("complex128" if operand.dtype.kind == "c" else "float64", copy=False)
 
 
 def blocks(shape: Shape) -> Iterator[tuple[int | slice, ...]]:
-    """Indices that cover `shape`, which holds more than one block."""
+    """Indices that cover `shape`."""
+    if math.prod(shape) <= BLOCK:
+        yield ()
+        return
     dim, inner = len(shape) - 1, 1
     while inner * shape[dim] <= BLOCK:
         dim, inner = dim - 1, inner * shape[dim]

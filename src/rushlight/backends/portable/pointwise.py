@@ -7,8 +7,8 @@ from typing import Any
 
 from rushlight.backends.interface import Array
 from rushlight.backends.portable import _special
-from rushlight.backends.portable._blockwise import pointwise
-from rushlight.backends.portable.registry import ArrayModule
+from rushlight.backends.portable._blockwise import BLOCK, blocks, pointwise
+from rushlight.backends.portable.registry import ArrayModule, kernel
 
 
 def _ufunc(name: str) -> Callable[..., Any]:
@@ -27,6 +27,7 @@ def _check_divisor(xp: ArrayModule, a: Any, b: Any, *, out: Array) -> None:
 # Kernels that are one function of the array module.
 _SAME_NAME = (
     *("add", "abs", "reciprocal", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "tanh"),
+    *("sinh", "cosh", "hypot", "exp2", "logaddexp", "logaddexp2", "copysign", "fmax", "fmin", "gcd", "lcm"),
     *("maximum", "minimum", "where", "isnan", "isinf", "isfinite"),
     *("logical_and", "logical_or", "logical_xor", "logical_not", "bitwise_and", "bitwise_or", "bitwise_xor"),
 )
@@ -35,6 +36,7 @@ _OTHER_NAME = {
     "mul": "multiply",
     "div": "divide",
     "neg": "negative",
+    **{name: f"arc{name[1:]}" for name in ("asin", "acos", "atan", "atan2", "asinh", "acosh", "atanh")},
     "bitwise_not": "invert",
     "bitwise_left_shift": "left_shift",
     "bitwise_right_shift": "right_shift",
@@ -56,6 +58,7 @@ for _name in ("floor", "ceil", "trunc", "round"):
     pointwise(name=_name, temporaries=1)(_rounding(_name))
 for _name in ("floor_divide", "remainder", "fmod"):
     pointwise(name=_name, temporaries=1, check=_check_divisor)(_ufunc(_name))
+pointwise(name="nextafter", temporaries=1, widens=False)(_ufunc("nextafter"))
 pointwise(name="erf", temporaries=10)(_special.erf)
 
 
@@ -77,14 +80,14 @@ def trunc_divide(xp: ArrayModule, a: Any, b: Any) -> Any:
 
 @pointwise()
 def pow_number(xp: ArrayModule, x: Any, exponent: Any) -> Any:
-    if abs(exponent) == 0.5:  # A root differs from the power at -0.0 and -inf.
-        return xp.sqrt(x) if exponent > 0 else 1 / xp.sqrt(x)
+    if exponent in (0.5, -0.5):  # A root differs from the power at -0.0 and -inf.
+        return xp.sqrt(x) if exponent == 0.5 else 1 / xp.sqrt(x)
     return x**exponent
 
 
 @pointwise(temporaries=6)
 def pow(xp: ArrayModule, a: Any, b: Any) -> Any:
-    if b.dtype.kind == "f":
+    if b.dtype.kind in "fc":
         return xp.power(a, b)
     # A negative power truncates to zero, unless the base is 1 or -1.
     return xp.power(a, xp.where(b < 0, b & 1, b)) * ((b >= 0) | (a == 1) | (a == -1))
@@ -114,6 +117,46 @@ def rsqrt(xp: ArrayModule, x: Any) -> Any:
 @pointwise()
 def sign(xp: ArrayModule, x: Any) -> Any:
     return (x > 0).astype(xp.int8) - (x < 0)  # Zero for NaN, unlike NumPy's.
+
+
+@pointwise()
+def signbit(xp: ArrayModule, x: Any) -> Any:
+    return xp.signbit(x) if x.dtype.kind == "f" else x < 0
+
+
+@pointwise()
+def heaviside(xp: ArrayModule, x: Any, values: Any) -> Any:
+    return xp.where(x == 0, values, x > 0)
+
+
+@pointwise()
+def frac(xp: ArrayModule, x: Any) -> Any:
+    return x - xp.trunc(x)
+
+
+@pointwise()
+def exponent(xp: ArrayModule, x: Any) -> Any:
+    return xp.frexp(x)[1]
+
+
+@pointwise()
+def ldexp(xp: ArrayModule, x: Any, exponent: Any) -> Any:
+    return xp.ldexp(x, exponent)
+
+
+@pointwise()
+def nan_to_num(xp: ArrayModule, x: Any, nan: float, posinf: float, neginf: float) -> Any:
+    return xp.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf)
+
+
+@kernel(temporaries=lambda x, members, *, invert, out: 2 * members.nbytes + 4 * 8 * min(x.numel, BLOCK))
+def isin(xp: ArrayModule, x: Array, members: Array, *, invert: bool, out: Array) -> None:
+    if not members.size:
+        out[...] = invert
+        return
+    ordered = xp.sort(members, axis=None)
+    for block in blocks(x.shape):
+        out[block] = (ordered.take(xp.searchsorted(ordered, x[block]), mode="clip") == x[block]) != invert
 
 
 @pointwise()
