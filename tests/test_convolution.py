@@ -55,11 +55,6 @@ def test_bad_settings_are_refused(torch):
     )
 
 
-def test_a_missing_padding_mode_is_named():
-    with pytest.raises(NotImplementedError, match="reflect"):
-        rushlight.nn.Conv2d(1, 1, 3, padding_mode="reflect")
-
-
 def test_a_window_that_finds_only_padding_has_no_gradient():
     x = rushlight.ones(1, 2, 2, requires_grad=True)
     pooled = F.max_pool2d(x, 2, 1, padding=1, dilation=3)

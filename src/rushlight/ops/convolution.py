@@ -1,4 +1,4 @@
-"""Convolutions over one or two dimensions.
+"""Convolutions over one, two or three dimensions.
 
 A convolution, its transpose and the gradient of its weight are the three derivatives of one form, linear in the image,
 the weight and the result. So the gradients of each are the other two, to any order.
@@ -13,11 +13,10 @@ from typing import Any
 from rushlight.backends.interface import Shape
 from rushlight.core.checks import as_int, require_same_dtype
 from rushlight.core.dispatch import apply
-from rushlight.core.formats import suggests_channels_last
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.windows import Sizes, extent, images_like, per_dim, require_numbers
+from rushlight.ops.windows import Sizes, extent, has_channels_last, images_like, per_dim, require_numbers
 
 
 @dataclasses.dataclass
@@ -80,7 +79,7 @@ class _Layer(_Sliding):
         if x.ndim == 3:  # Only the weight has a say then, as one with a single row.
             (filters, depth, length), (first, second, last) = weight.shape, weight.strides
             weight = weight.viewed((filters, depth, 1, length), (first, second, length * last, last))
-        return images_like(x, (x.shape[0], gives, *size), suggests_channels_last(x) or suggests_channels_last(weight))
+        return images_like(x, (x.shape[0], gives, *size), has_channels_last(x) or has_channels_last(weight))
 
 
 @primitive
@@ -253,6 +252,18 @@ def conv2d(
     return _conv(2, input, weight, bias, stride, padding, dilation, groups)
 
 
+def conv3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes | str = 0,
+    dilation: Sizes = 1,
+    groups: int = 1,
+) -> Tensor:
+    return _conv(3, input, weight, bias, stride, padding, dilation, groups)
+
+
 def conv_transpose1d(
     input: Tensor,
     weight: Tensor,
@@ -277,3 +288,36 @@ def conv_transpose2d(
     dilation: Sizes = 1,
 ) -> Tensor:
     return _conv_transpose(2, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+def conv_transpose3d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: Sizes = 1,
+    padding: Sizes = 0,
+    output_padding: Sizes = 0,
+    groups: int = 1,
+    dilation: Sizes = 1,
+) -> Tensor:
+    return _conv_transpose(3, input, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+def convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    output_padding: Sizes,
+    groups: int,
+) -> Tensor:
+    _require_tensors("convolution", input, weight, bias)
+    dims = weight.ndim - 2
+    if dims not in (1, 2, 3):
+        raise RuntimeError(f"convolution: expected a 3D, 4D or 5D weight, but got shape {weight._spec.shape}")
+    if transposed:
+        return _conv_transpose(dims, input, weight, bias, stride, padding, output_padding, groups, dilation)
+    return _conv(dims, input, weight, bias, stride, padding, dilation, groups)

@@ -94,7 +94,7 @@ class CrossEntropyBackward(Op):
 
 def _as_batch(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> tuple[Tensor, Tensor]:
     """Give a single sample a batch dimension, and class indices their widest dtype."""
-    if weight is not None and weight.requires_grad and is_grad_enabled():
+    if weight is not None and as_tensor_operand(name, weight).requires_grad and is_grad_enabled():
         raise RuntimeError(f"{name}: is not differentiable with respect to argument 'weight', which requires grad")
     if target._spec.dtype is dtypes.uint8:
         target = target.to(dtypes.int64)
@@ -139,7 +139,7 @@ def _with_probabilities(
     if ignore_index >= 0:
         raise RuntimeError(f"cross_entropy: ignore_index ({ignore_index}) is not supported for floating point target")
     x = input if input.ndim > 1 else input.reshape(1, -1 if input.numel() else 0)
-    _check_class_weights("cross_entropy", x._spec, None if weight is None else weight._spec)
+    _check_class_weights("cross_entropy", x._spec, None if weight is None else tensor_spec("cross_entropy", weight))
     if smoothing:
         target = target * (1 - smoothing) + smoothing / max(x.shape[1], 1)
     if weight is not None:

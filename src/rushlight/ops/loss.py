@@ -1,19 +1,20 @@
-"""Losses that compare element with element or vector with vector, and the distances that they use."""
+"""Losses that compare element with element."""
 
 from __future__ import annotations
 
+import math
 import warnings
 
-from rushlight.core.checks import require_floating, require_same_dtype
+from rushlight.core.checks import require_floating, require_same_dtype, tensor_spec
 from rushlight.core.dispatch import apply
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes, broadcast_spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.activation import softplus
-from rushlight.ops.arithmetic import div
-from rushlight.ops.loss_reduction import parse_reduction, reduce_losses
+from rushlight.ops.distances import with_floor
+from rushlight.ops.loss_reduction import from_legacy, parse_reduction, reduce_losses, require_tensors
 from rushlight.ops.promotion import as_tensor_operand
-from rushlight.ops.selection import minimum, where
+from rushlight.ops.selection import where
 
 
 def _shapes_differ(name: str, input: Tensor, target: Tensor) -> str | None:
@@ -31,7 +32,7 @@ def _errors(name: str, input: Tensor, target: Tensor) -> Tensor:
 def _weighted(name: str, losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     if weight is None:
         return reduce_losses(losses, reduction)
-    if weight.shape != losses.shape:
+    if tensor_spec(name, weight).shape != losses.shape:
         raise ValueError(f"{name}: weight must have the input's size {losses.shape}, but has {weight.shape}")
     return reduce_losses(losses * weight, reduction, weight)
 
@@ -72,12 +73,26 @@ def smooth_l1_loss(
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: does not support negative values for beta, but got {beta}")
     errors = _errors("smooth_l1_loss", input, target)
-    losses = errors.abs()
-    if beta:
-        require_floating("smooth_l1_loss", errors._spec)
-        # Clamped, or an infinite error would put NaN into the gradient through the branch not taken.
-        losses = where(losses < beta, errors.clamp(-beta, beta).square() * (0.5 / beta), losses - 0.5 * beta)
+    losses = _smoothed("smooth_l1_loss", errors, beta) if beta else errors.abs()
     return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
+
+
+def _smoothed(name: str, errors: Tensor, beta: float) -> Tensor:
+    require_floating(name, errors._spec)
+    sizes = errors.abs()
+    # Clamped, or an infinite error would put NaN into the gradient through the branch not taken.
+    return where(sizes < beta, errors.clamp(-beta, beta).square() * (0.5 / beta), sizes - 0.5 * beta)
+
+
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    if not delta > 0:
+        raise RuntimeError(f"huber_loss: delta must be positive, but got {delta}")
+    losses = _smoothed("huber_loss", _errors("huber_loss", input, target), delta) * delta
+    if weight is not None:  # Unlike in the other losses, the mean is not over the weights.
+        losses = _weighted("huber_loss", losses, weight, "none")
+    return reduce_losses(losses, parse_reduction(reduction))
 
 
 @primitive
@@ -99,7 +114,7 @@ class BinaryCrossEntropy(Op):
 def _reduce_binary(name: str, losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     if weight is None:
         return reduce_losses(losses, reduction)
-    if broadcast_shapes(losses.shape, weight.shape) != losses.shape:
+    if broadcast_shapes(losses.shape, tensor_spec(name, weight).shape) != losses.shape:
         raise RuntimeError(f"{name}: weight of size {weight.shape} does not broadcast to {losses.shape}")
     return reduce_losses((losses * weight).to(losses.dtype), reduction)
 
@@ -133,42 +148,63 @@ def binary_cross_entropy_with_logits(
     require_floating(name, target._spec)
     surprise = softplus(-input, threshold=40)  # -log(sigmoid(input)). From 40 on it is linear, even in float64.
     if pos_weight is not None:
-        surprise = surprise * ((pos_weight - 1) * target + 1)
+        surprise = surprise * ((as_tensor_operand(name, pos_weight) - 1) * target + 1)
     return _reduce_binary(name, ((1 - target) * input + surprise).to(target.dtype), weight, reduction)
 
 
-def pairwise_distance(x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
-    return (x1 - x2 + eps).norm(p, -1, keepdim)
-
-
-def normalize(input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: Tensor | None = None) -> Tensor:
-    return div(input, input.norm(p, dim, keepdim=True).clamp(min=eps), out=out)
-
-
-def check_margin(margin: float) -> None:
-    if margin <= 0:
-        raise ValueError(f"triplet_margin_loss: margin must be greater than 0, got {margin}")
-
-
-def triplet_margin_loss(
-    anchor: Tensor,
-    positive: Tensor,
-    negative: Tensor,
-    margin: float = 1.0,
-    p: float = 2,
-    eps: float = 1e-6,
-    swap: bool = False,
+def kl_div(
+    input: Tensor,
+    target: Tensor,
     size_average: bool | None = None,
     reduce: bool | None = None,
     reduction: str = "mean",
+    log_target: bool = False,
 ) -> Tensor:
-    check_margin(margin)
-    if not anchor.ndim == positive.ndim == negative.ndim:
-        raise RuntimeError(
-            "triplet_margin_loss: anchor, positive and negative must have the same number of dimensions, "
-            f"but have {anchor.ndim}, {positive.ndim} and {negative.ndim}"
+    for each in (input, target):
+        require_floating("kl_div", tensor_spec("kl_div", each))
+    reduction = from_legacy(reduction, size_average, reduce)
+    if reduction == "mean":
+        warnings.warn(
+            "kl_div: reduction='mean' divides by the number of elements; 'batchmean' gives the divergence", stacklevel=2
         )
-    near, far = pairwise_distance(anchor, positive, p, eps), pairwise_distance(anchor, negative, p, eps)
-    if swap:
-        far = minimum(far, pairwise_distance(positive, negative, p, eps))
-    return reduce_losses((margin + near - far).clamp(min=0), parse_reduction(reduction, size_average, reduce))
+    losses = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
+    if reduction == "batchmean":
+        return losses.sum() / (input.shape[0] if input.ndim else 1)
+    return reduce_losses(losses, parse_reduction(reduction))
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    require_tensors("poisson_nll_loss", input, target)
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        stirling = target * target.log() - target + 0.5 * (math.tau * target).log()
+        losses = losses + stirling.masked_fill(target <= 1, 0)
+    return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
+
+
+def gaussian_nll_loss(
+    input: Tensor, target: Tensor, var: Tensor | float, full: bool = False, eps: float = 1e-6, reduction: str = "mean"
+) -> Tensor:
+    name, reduction = "gaussian_nll_loss", parse_reduction(reduction)
+    require_tensors(name, input, target)
+    if (var < 0).any() if isinstance(var, Tensor) else var < 0:
+        raise ValueError(f"{name}: var has negative entries")
+    if not isinstance(var, Tensor):
+        var = input.new_full(input.shape, var)
+    elif input.ndim and var.shape == input.shape[:-1]:
+        var = var.unsqueeze(-1)
+    differing = [size for size, own in zip(var.shape, input.shape, strict=False) if size != own]
+    if var.ndim != input.ndim or differing not in ([], [1]):
+        raise ValueError(f"{name}: var of size {var.shape} is of incorrect size for an input of size {input.shape}")
+    var = with_floor(var, eps)
+    losses = 0.5 * (var.log() + (input - target).square() / var)
+    return reduce_losses(losses + 0.5 * math.log(math.tau) if full else losses, reduction)

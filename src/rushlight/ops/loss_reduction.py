@@ -1,10 +1,16 @@
-"""The `reduction` argument that all losses share."""
+"""What all losses share: chiefly the `reduction` argument."""
 
 from __future__ import annotations
 
 import warnings
 
+from rushlight.core.checks import tensor_spec
 from rushlight.core.tensor import Tensor
+
+
+def require_tensors(name: str, *given: object) -> None:
+    for each in given:
+        tensor_spec(name, each)
 
 
 def from_legacy(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
@@ -16,7 +22,7 @@ def from_legacy(reduction: str, size_average: bool | None, reduce: bool | None) 
     return reduction
 
 
-def parse_reduction(reduction: str, size_average: bool | None, reduce: bool | None) -> str:
+def parse_reduction(reduction: str, size_average: bool | None = None, reduce: bool | None = None) -> str:
     reduction = from_legacy(reduction, size_average, reduce)
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"{reduction} is not a valid value for reduction; use 'none', 'mean' or 'sum'")

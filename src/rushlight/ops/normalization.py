@@ -1,4 +1,4 @@
-"""Layer, RMS, group and batch normalisation."""
+"""Layer, RMS, group, batch, instance and local response normalisation."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from rushlight.core.modes import is_grad_enabled
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
+from rushlight.ops.pooling import avg_pool2d
 from rushlight.ops.promotion import as_tensor_operand
+from rushlight.ops.rearranging import constant_pad_nd
 
 Gradients: TypeAlias = "tuple[Tensor | None, ...]"
 
@@ -24,9 +26,15 @@ def _wide(dtype: dtypes.dtype) -> dtypes.dtype:
     return dtypes.promote_types(dtype, dtypes.float32)
 
 
+def _specs(name: str, *tensors: Tensor | None) -> list[Spec | None]:
+    return [None if each is None else tensor_spec(name, each) for each in tensors]
+
+
 def _check_parameters(name: str, x: Spec, shape: Shape, **parameters: Spec | None) -> None:
     require_floating(name, x)
     for role, spec in parameters.items():
+        if not isinstance(spec, Spec | None):
+            raise TypeError(f"{name}: {role} must be a Tensor or None, but got {spec.__name__}")
         if spec is not None and spec.shape != shape:
             raise RuntimeError(
                 f"{name}: for input of shape {x.shape}, {role} must have shape {shape}, not {spec.shape}"
@@ -112,7 +120,7 @@ def rms_norm(
     shape, spec = _trailing_shape("rms_norm", normalized_shape), tensor_spec("rms_norm", input)
     if len(shape) > spec.ndim:
         raise ValueError(f"rms_norm: input must have at least {len(shape)} dimensions, but has shape {spec.shape}")
-    if weight is not None and weight._spec.dtype is not spec.dtype:
+    if weight is not None and tensor_spec("rms_norm", weight).dtype is not spec.dtype:
         weight = weight.to(_wide(spec.dtype))
     eps = dtypes.finfo(_wide(spec.dtype)).eps if eps is None else float(eps)
     return apply(LayerNorm(shape, eps, False), input.contiguous(), weight, None)
@@ -138,7 +146,7 @@ def group_norm(
             f"but the input has shape {x.shape}"
         )
     _require_several_values("group_norm", x.numel // groups, x)
-    weight_spec, bias_spec = (None if each is None else each._spec for each in (weight, bias))
+    weight_spec, bias_spec = _specs("group_norm", weight, bias)
     _check_parameters("group_norm", x, x.shape[1:2], weight=weight_spec, bias=bias_spec)
     size = math.prod(x.shape[1:]) // groups
     result = layer_norm(input.reshape(x.shape[0], groups, size), (size,), eps=eps).view(x.shape)
@@ -258,10 +266,13 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     spec = tensor_spec("batch_norm", input)
+    if spec.shape == (0,):
+        return input.clone()
     if spec.ndim < 2:
         raise RuntimeError(f"batch_norm: the input must have channels in dimension 1, but has shape {spec.shape}")
     if eps < 0 or (training and eps == 0):
         raise ValueError(f"batch_norm: eps must be {'positive' if training else 'non-negative'}, but got {eps}")
+    _specs("batch_norm", running_mean, running_var, weight, bias)
     running = [each for each in (running_mean, running_var) if each is not None]
     if is_grad_enabled() and any(each.requires_grad for each in running):
         raise RuntimeError("batch_norm: is not differentiable with respect to running_mean and running_var")
@@ -282,3 +293,43 @@ def batch_norm(
     if running and count:
         mutate(UpdateRunningStatistics(), running, mean, variance, float(momentum), count / (count - 1))
     return result
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Batch normalisation of one sample, which has the channels of all."""
+    name, x = "instance_norm", tensor_spec("instance_norm", input)
+    if not use_input_stats:
+        return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps).contiguous()
+    if math.prod(x.shape[2:]) == 1:
+        raise ValueError(f"{name}: Expected more than 1 spatial element when training, got input size {x.size}")
+    given = running_mean, running_var, weight, bias
+    roles = "running_mean", "running_var", "weight", "bias"
+    _check_parameters(name, x, x.shape[1:2], **dict(zip(roles, _specs(name, *given), strict=True)))
+    samples, channels, *size = x.shape
+    means, variances, weights, biases = (None if each is None else each.repeat(samples) for each in given)
+    merged = input.contiguous().view(1, samples * channels, *size)
+    result = batch_norm(merged, means, variances, weights, biases, True, momentum, eps)
+    for running, updated in ((running_mean, means), (running_var, variances)):
+        if running is not None and updated is not None and samples:
+            running.data.copy_(updated.view(samples, channels).mean(0))
+    return result.view(x.shape)
+
+
+def local_response_norm(input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Tensor:
+    x = tensor_spec("local_response_norm", input)
+    if x.ndim < 3:
+        raise ValueError(f"local_response_norm: expected 3 or more dimensions, but got shape {x.shape}")
+    if not x.numel:
+        return input
+    squares = input.square().reshape(x.shape[0], 1, x.shape[1], -1)
+    squares = constant_pad_nd(squares, (0, 0, size // 2, (size - 1) // 2))
+    return input / (avg_pool2d(squares, (size, 1), 1).view(x.shape) * alpha + k).pow(beta)

@@ -1,16 +1,18 @@
-"""Max pooling and average pooling. One dimension is pooled as an image of one row."""
+"""Max pooling and average pooling. A sequence is an image of one row, and a volume is pooled as images twice."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, require_floating, tensor_spec
 from rushlight.core.dispatch import apply, apply_many
+from rushlight.core.formats import suggested_format
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
@@ -148,9 +150,6 @@ class AdaptiveAvgPool2d(_AveragePooling):
     node_name = "AdaptiveAvgPool2DBackward0"
 
     def infer(self, x: Spec) -> Spec:
-        require_floating("adaptive_avg_pool", x)
-        if 0 in x.shape[-2:]:
-            raise RuntimeError(f"adaptive_avg_pool: the pooled dimensions must not be empty, but got shape {x.shape}")
         return images_like(x, (*x.shape[:-2], *self.size))
 
     def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
@@ -169,10 +168,15 @@ class AvgPool2dBackward(_AveragePooling):
         return apply(AdaptiveAvgPool2d(**self.parameters(), size=pooled_spec.shape[-2:]), grad)
 
 
-def _as_images(name: str, input: Tensor, dims: int) -> Tensor:
+def spatial_size(name: str, input: Tensor, dims: int) -> Shape:
     shape = tensor_spec(name, input).shape
     if len(shape) not in (dims + 1, dims + 2):
         raise RuntimeError(f"{name}: expected a {dims + 1}D (unbatched) or {dims + 2}D input, but got shape {shape}")
+    return shape[-dims:]
+
+
+def _as_images(name: str, input: Tensor, dims: int) -> Tensor:
+    spatial_size(name, input, dims)
     return input.unsqueeze(-2) if dims == 1 else input
 
 
@@ -185,7 +189,7 @@ def _pair(name: str, role: str, given: Sizes | None, dims: int, least: int) -> S
     return (least,) * (2 - dims) + per_dim(name, role, given, dims, least)
 
 
-def _window(
+def window_of(
     name: str, dims: int, kernel_size: Sizes, stride: Sizes | None, padding: Sizes
 ) -> tuple[Shape, Shape, Shape]:
     size = _pair(name, "kernel_size", kernel_size, dims, 1)
@@ -194,7 +198,29 @@ def _window(
     return size, step, _pair(name, "padding", padding, dims, 0)
 
 
-def _max_pool(
+def _split_window(window: tuple[Shape, ...]) -> tuple[list[Any], list[Any]]:
+    """A volume's size, stride, padding and any dilation, as those for its planes and those for its depth."""
+    return [each[1:] for each in window], [(each[0], least) for each, least in zip(window, (1, 1, 0, 1), strict=False)]
+
+
+def pool_volumes(input: Tensor, in_planes: Callable[[Tensor], Tensor], in_depth: Callable[[Tensor], Tensor]) -> Tensor:
+    """Pool each plane, and then images that have a pooled plane in each row."""
+    planes = in_planes(input.flatten(0, -4))
+    stacks = in_depth(planes.flatten(-2).unsqueeze(1))
+    volumes = stacks.reshape(*input.shape[:-3], stacks.shape[-2], *planes.shape[-2:])
+    return volumes.contiguous(suggested_format(input._spec))
+
+
+def _max_pool_images(images: Tensor, window: Any, ceil_mode: bool, found: list[Tensor] | None) -> Tensor:
+    """Appends the winners' indices to `found`, if they are wanted."""
+    size, stride, padding, dilation = window
+    out, places = apply_many(MaxPool2d(size, stride, padding, dilation, bool(ceil_mode)), images)
+    if found is not None:
+        found.append(apply(MaxPool2dIndices(size, stride, padding, dilation, images.shape[-1]), places))
+    return out
+
+
+def max_pool(
     dims: int,
     input: Tensor,
     kernel_size: Sizes,
@@ -205,11 +231,22 @@ def _max_pool(
     return_indices: bool,
 ) -> Any:
     name = f"max_pool{dims}d"
-    window = *_window(name, dims, kernel_size, stride, padding), _pair(name, "dilation", dilation, dims, 1)
-    out, places = apply_many(MaxPool2d(*window, bool(ceil_mode)), _as_images(name, input, dims))
-    if not return_indices:
-        return _from_images(out, dims)
-    return _from_images(out, dims), _from_images(apply(MaxPool2dIndices(*window, input.shape[-1]), places), dims)
+    window = *window_of(name, dims, kernel_size, stride, padding), _pair(name, "dilation", dilation, dims, 1)
+    found: list[Tensor] | None = [] if return_indices else None
+    if dims < 3:
+        out = _from_images(_max_pool_images(_as_images(name, input, dims), window, ceil_mode, found), dims)
+        return (out, _from_images(found[0], dims)) if found else out
+    (_, height, width), (across, down) = spatial_size(name, input, 3), _split_window(window)
+    out = pool_volumes(
+        input,
+        lambda planes: _max_pool_images(planes, across, ceil_mode, found),
+        lambda stacks: _max_pool_images(stacks, down, ceil_mode, found),
+    )
+    if not found:
+        return out
+    in_plane, in_stack = (indices.flatten(1) for indices in found)
+    depths = in_stack // math.prod(out.shape[-2:])
+    return out, (depths * (height * width) + in_plane.gather(1, in_stack)).view(out.shape)
 
 
 def max_pool1d(
@@ -222,7 +259,7 @@ def max_pool1d(
     return_indices: bool = False,
 ) -> Any:
     """Return a tensor, or with `return_indices` a pair of tensors."""
-    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def max_pool2d(
@@ -235,7 +272,20 @@ def max_pool2d(
     return_indices: bool = False,
 ) -> Any:
     """Return a tensor, or with `return_indices` a pair of tensors."""
-    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+    return max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    dilation: Sizes = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """Return a tensor, or with `return_indices` a pair of tensors."""
+    return max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
 def avg_pool1d(
@@ -246,7 +296,7 @@ def avg_pool1d(
     ceil_mode: bool = False,
     count_include_pad: bool = True,
 ) -> Tensor:
-    window = _window("avg_pool1d", 1, kernel_size, stride, padding)
+    window = window_of("avg_pool1d", 1, kernel_size, stride, padding)
     op = AvgPool2d(*window, count_include_pad=bool(count_include_pad), ceil_mode=bool(ceil_mode))
     return apply(op, _as_images("avg_pool1d", input, 1)).squeeze(-2)
 
@@ -260,30 +310,64 @@ def avg_pool2d(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Tensor:
-    window = _window("avg_pool2d", 2, kernel_size, stride, padding)
+    window = window_of("avg_pool2d", 2, kernel_size, stride, padding)
     divisor = None if divisor_override is None else as_int("avg_pool2d", divisor_override)
     op = AvgPool2d(*window, count_include_pad=bool(count_include_pad), divisor=divisor, ceil_mode=bool(ceil_mode))
     return apply(op, _as_images("avg_pool2d", input, 2))
 
 
-def _adapt(images: Tensor, size: Shape) -> Tensor:
-    if size == (1, 1):
-        return images.mean((-2, -1), keepdim=True)  # Its gradient is a broadcast view.
-    whole = images._spec.shape[-2:]
-    return apply(AdaptiveAvgPool2d(whole, whole, (0, 0), scale=size, size=size), images)
+def avg_pool3d(
+    input: Tensor,
+    kernel_size: Sizes,
+    stride: Sizes | None = None,
+    padding: Sizes = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    name = "avg_pool3d"
+    size, window = spatial_size(name, input, 3), window_of(name, 3, kernel_size, stride, padding)
+    if any(map(operator.lt, size, window[0])):
+        raise RuntimeError(f"{name}: the input's size {size} is smaller than kernel_size {window[0]}")
+    across, down = ((*each, ceil_mode, count_include_pad) for each in _split_window(window))
+    return pool_volumes(
+        input,
+        lambda planes: avg_pool2d(planes, *across, None if divisor_override is None else 1),
+        lambda stacks: avg_pool2d(stacks, *down, divisor_override),
+    )
 
 
-def adaptive_avg_pool1d(input: Tensor, output_size: Sizes) -> Tensor:
-    name = "adaptive_avg_pool1d"
-    return _adapt(_as_images(name, input, 1), (1, *per_dim(name, "output_size", output_size, 1, 0))).squeeze(-2)
+def lp_pool(
+    dims: int, input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None, ceil_mode: bool
+) -> Tensor:
+    name = f"lp_pool{dims}d"
+    spatial_size(name, input, dims)
+    if not norm_type:
+        raise ValueError(f"{name}: norm_type must not be zero")
+    if math.isinf(norm_type):
+        sign = math.copysign(1, norm_type)
+        largest: Tensor = max_pool(dims, input.abs() * sign, kernel_size, stride, 0, 1, ceil_mode, False)
+        return largest * sign
+    average: Callable[..., Tensor] = (avg_pool1d, avg_pool2d, avg_pool3d)[dims - 1]
+    means = average(input.pow(norm_type), kernel_size, stride, 0, ceil_mode)
+    # The root is infinitely steep at zero, where the rectifier gives a gradient of zero instead.
+    means = means.sign() * means.abs().relu()
+    return (means * math.prod(per_dim(name, "kernel_size", kernel_size, dims, 1))).pow(1 / norm_type)
 
 
-def adaptive_avg_pool2d(input: Tensor, output_size: int | Sequence[int | None]) -> Tensor:
-    """A size of None keeps that dimension as it is."""
-    name = "adaptive_avg_pool2d"
-    images = _as_images(name, input, 2)
-    if isinstance(output_size, tuple | list):
-        if len(output_size) != 2:
-            raise RuntimeError(f"{name}: output_size must be one int or a pair, but got {output_size}")
-        output_size = [own if size is None else size for size, own in zip(output_size, images.shape[-2:], strict=True)]
-    return _adapt(images, per_dim(name, "output_size", output_size, 2, 0))
+def lp_pool1d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    return lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+def lp_pool2d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    return lp_pool(2, input, norm_type, kernel_size, stride, ceil_mode)
+
+
+def lp_pool3d(
+    input: Tensor, norm_type: float, kernel_size: Sizes, stride: Sizes | None = None, ceil_mode: bool = False
+) -> Tensor:
+    return lp_pool(3, input, norm_type, kernel_size, stride, ceil_mode)

@@ -78,3 +78,19 @@ def functional_log_softmax(
 ) -> Tensor:
     """`nn.functional.log_softmax`, which still guesses a missing `dim`."""
     return _along(LogSoftmax, input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
+
+
+def softmin(input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None) -> Tensor:
+    tensor_spec("softmin", input)
+    return _along(Softmax, -input, _implicit_dim("softmin", input, _stacklevel) if dim is None else dim, dtype)
+
+
+def gumbel_softmax(logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1) -> Tensor:
+    """A random draw from the classes, relaxed. If `hard` it is one-hot, but keeps the relaxed one's gradient."""
+    require_floating("gumbel_softmax", tensor_spec("gumbel_softmax", logits))
+    if eps != 1e-10:
+        warnings.warn("gumbel_softmax: `eps` is deprecated and has no effect", stacklevel=2)
+    soft = softmax((logits - logits.new_empty(logits.shape).exponential_().log()) / tau, dim)
+    if not hard:
+        return soft
+    return soft.new_zeros(soft.shape).scatter_(dim, soft.argmax(dim, keepdim=True), 1.0) - soft.detach() + soft

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
-from rushlight.core.formats import suggests_channels_last
+from rushlight.core.formats import contiguous_format, suggested_format
 from rushlight.core.spec import Spec, strides_in_order
 
 Sizes: TypeAlias = int | Sequence[int]
@@ -41,8 +41,12 @@ def require_numbers(name: str, x: Spec) -> None:
         raise NotImplementedError(f"{name}: not implemented for {x.dtype}")
 
 
+def has_channels_last(x: Spec) -> bool:
+    return suggested_format(x) is not contiguous_format
+
+
 def images_like(x: Spec, shape: Shape, channels_last: bool | None = None) -> Spec:
     """A dense spec of `shape`. Unless told, it has its channels last if `x` does."""
-    if suggests_channels_last(x) if channels_last is None else channels_last:
+    if has_channels_last(x) if channels_last is None else channels_last:
         return x.viewed(shape, strides_in_order(shape, (1, *range(len(shape) - 1, 1, -1), 0)))
     return x.new(shape)

@@ -6,16 +6,14 @@ from typing import Any, ClassVar
 
 from rushlight.core import dtypes
 from rushlight.nn import functional as F
+from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import Device, _ScaleAndShift
 from rushlight.ops.creation import empty
 from rushlight.tensor import Tensor
 
 
-class _BatchNorm(_ScaleAndShift):
-    """Uses the batch's statistics in training, and running averages of them in evaluation.
-
-    With `momentum=None`, all batches count equally in those averages.
-    """
+class _NormBase(_ScaleAndShift):
+    """The parameters and running statistics of batch and instance normalisation."""
 
     _version = 2  # The first had no `num_batches_tracked`.
     _input_dims: ClassVar[tuple[int, ...]]
@@ -60,18 +58,6 @@ class _BatchNorm(_ScaleAndShift):
             expected = " or ".join(f"{ndim}D" for ndim in self._input_dims)
             raise ValueError(f"{self._get_name()}: expected {expected} input (got {input.ndim}D input)")
 
-    def forward(self, input: Tensor) -> Tensor:
-        self._check_input_dim(input)
-        momentum, mean, variance = self.momentum or 0.0, self.running_mean, self.running_var
-        if self.training and not self.track_running_stats:
-            mean = variance = None
-        elif self.training and (count := self.num_batches_tracked) is not None:
-            count.add_(1)
-            if self.momentum is None:
-                momentum = 1 / int(count)
-        from_batch = self.training or (mean is None and variance is None)
-        return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
-
     def _load_from_state_dict(
         self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any, **keywords: Any
     ) -> None:
@@ -86,6 +72,25 @@ class _BatchNorm(_ScaleAndShift):
         )
 
 
+class _BatchNorm(_NormBase):
+    """Uses the batch's statistics in training, and running averages of them in evaluation.
+
+    With `momentum=None`, all batches count equally in those averages.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        momentum, mean, variance = self.momentum or 0.0, self.running_mean, self.running_var
+        if self.training and not self.track_running_stats:
+            mean = variance = None
+        elif self.training and (count := self.num_batches_tracked) is not None:
+            count.add_(1)
+            if self.momentum is None:
+                momentum = 1 / int(count)
+        from_batch = self.training or (mean is None and variance is None)
+        return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
+
+
 class BatchNorm1d(_BatchNorm):
     _input_dims = (2, 3)
 
@@ -96,3 +101,42 @@ class BatchNorm2d(_BatchNorm):
 
 class BatchNorm3d(_BatchNorm):
     _input_dims = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalisation for an input of any rank. In a single process, there is nothing to synchronise."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Device = None,
+        dtype: dtypes.dtype | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        if process_group is not None:
+            raise NotImplementedError("SyncBatchNorm: Rushlight does not share statistics over a process_group")
+        super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2:
+            raise ValueError(f"SyncBatchNorm: expected at least 2D input (got {input.ndim}D input)")
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """Replace each batch normalisation in `module` with one of this class, which shares its tensors."""
+        converted = module
+        if isinstance(module, _BatchNorm):
+            settings = module.eps, module.momentum, module.affine, module.track_running_stats
+            converted = cls(module.num_features, *settings, process_group).train(module.training)
+            for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
+                setattr(converted, name, getattr(module, name))
+        for name, child in module.named_children():
+            converted.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return converted

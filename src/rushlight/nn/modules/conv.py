@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from rushlight.backends.interface import Shape
 from rushlight.core import devices, dtypes
 from rushlight.nn import functional as F, init
 from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import _reverse_repeat_tuple, as_tuple
 from rushlight.nn.parameter import Parameter
 from rushlight.ops.creation import empty
 from rushlight.ops.windows import Sizes, extent
 from rushlight.tensor import Tensor
-
-
-def as_tuple(sizes: Sizes, dims: int) -> Shape:
-    return tuple(sizes) if isinstance(sizes, Iterable) else (sizes,) * dims
 
 
 class _ConvNd(Module):
@@ -36,16 +33,18 @@ class _ConvNd(Module):
         groups: int,
         bias: bool,
         padding_mode: str,
-        device: devices.device | str | None,
-        dtype: dtypes.dtype | None,
+        device: devices.device | str | None = None,
+        dtype: dtypes.dtype | None = None,
     ) -> None:
         super().__init__()
+        dims = getattr(self, "_dims", None) or len(as_tuple(kernel_size, 1))  # Other libraries' subclasses give tuples.
         self.in_channels, self.out_channels = in_channels, out_channels
-        self.kernel_size, self.stride = as_tuple(kernel_size, self._dims), as_tuple(stride, self._dims)
-        self.padding: Any = padding if isinstance(padding, str) else as_tuple(padding, self._dims)
-        self.dilation, self.output_padding = as_tuple(dilation, self._dims), as_tuple(output_padding, self._dims)
+        self.kernel_size, self.stride = as_tuple(kernel_size, dims), as_tuple(stride, dims)
+        self.padding: Any = padding if isinstance(padding, str) else as_tuple(padding, dims)
+        self.dilation, self.output_padding = as_tuple(dilation, dims), as_tuple(output_padding, dims)
         self.transposed, self.groups, self.padding_mode = transposed, groups, padding_mode
         self._check_settings()
+        self._reversed_padding_repeated_twice = self._margins()
 
         whole, split = (in_channels, out_channels) if transposed else (out_channels, in_channels)
         self.weight = Parameter(empty(whole, split // groups, *self.kernel_size, device=device, dtype=dtype))
@@ -63,10 +62,17 @@ class _ConvNd(Module):
             raise ValueError(f"{name}: padding must be 'same', 'valid' or ints, but got {self.padding!r}")
         if self.padding == "same" and max(self.stride) > 1:
             raise ValueError(f"{name}: padding='same' needs a stride of 1, but got {self.stride}")
-        if self.padding_mode in ("reflect", "replicate", "circular") and not self.transposed:
-            raise NotImplementedError(f"{name}: padding_mode={self.padding_mode!r} is not implemented; 'zeros' is")
-        if self.padding_mode != "zeros":
-            raise ValueError(f"{name}: padding_mode must be 'zeros', but got {self.padding_mode!r}")
+        modes = ("zeros",) if self.transposed else ("zeros", "reflect", "replicate", "circular")
+        if self.padding_mode not in modes:
+            raise ValueError(f"{name}: padding_mode must be one of {modes}, but got {self.padding_mode!r}")
+
+    def _margins(self) -> Sequence[int]:
+        """The padding as `functional.pad` takes it."""
+        if not isinstance(self.padding, str):
+            return _reverse_repeat_tuple(self.padding, 2)
+        window = map(extent, self.kernel_size[::-1], self.dilation[::-1])
+        totals = [reach - 1 if self.padding == "same" else 0 for reach in window]
+        return [margin for total in totals for margin in (total // 2, total - total // 2)]
 
     def reset_parameters(self) -> None:
         init._reset_affine(self.weight, self.bias)
@@ -76,6 +82,7 @@ class _ConvNd(Module):
         unusual = [name for name, value in usual.items() if set(getattr(self, name)) != {value}]
         shown = ["kernel_size", "stride", *unusual, *["groups"] * (self.groups != 1)]
         settings = [f"{name}={getattr(self, name)}" for name in shown] + ["bias=False"] * (self.bias is None)
+        settings += [self._settings("padding_mode")] * (self.padding_mode != "zeros")
         return ", ".join([str(self.in_channels), str(self.out_channels), *settings])
 
 
@@ -99,8 +106,11 @@ class _Conv(_ConvNd):
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         """Subclasses that transform the weight call this, as they do in PyTorch."""
-        convolve = F.conv1d if self._dims == 1 else F.conv2d
-        return convolve(input, weight, bias, self.stride, self.padding, self.dilation, self.groups)
+        padding = self.padding
+        if self.padding_mode != "zeros":
+            input, padding = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode), 0
+        convolve = (F.conv1d, F.conv2d, F.conv3d)[self._dims - 1]
+        return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._conv_forward(input, self.weight, self.bias)
@@ -116,6 +126,12 @@ class Conv2d(_Conv):
     """Slides filters over images of shape (batch, channels, height, width)."""
 
     _dims = 2
+
+
+class Conv3d(_Conv):
+    """Slides filters through volumes of shape (batch, channels, depth, height, width)."""
+
+    _dims = 3
 
 
 class _ConvTransposeNd(_ConvNd):
@@ -140,7 +156,7 @@ class _ConvTransposeNd(_ConvNd):
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """`output_size` picks one of the sizes that a strided convolution maps to the size of `input`."""
         extra = self.output_padding if output_size is None else self._padding_for(input, tuple(output_size))
-        convolve = F.conv_transpose1d if self._dims == 1 else F.conv_transpose2d
+        convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._dims - 1]
         return convolve(input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation)
 
     def _padding_for(self, input: Tensor, output_size: Shape) -> Shape:
@@ -170,3 +186,9 @@ class ConvTranspose2d(_ConvTransposeNd):
     """The gradient of `Conv2d` with respect to its input, as a layer."""
 
     _dims = 2
+
+
+class ConvTranspose3d(_ConvTransposeNd):
+    """The gradient of `Conv3d` with respect to its input, as a layer."""
+
+    _dims = 3

@@ -22,7 +22,7 @@ def _plan(
     transposed: bool = False,
     for_weight: bool = False,
 ) -> Launch | None:
-    if source.dtype not in FLOATS:
+    if source.dtype not in FLOATS or len(stride) > 2:
         return None
     window = stride, padding, dilation, groups
     shapes = source.shape, weight.shape, target.shape
