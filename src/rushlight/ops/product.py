@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 from rushlight.backends.interface import Number, Shape
@@ -208,6 +209,50 @@ def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     if any(len(shape) != 1 for shape in shapes):
         raise RuntimeError(f"outer: expected two 1D tensors, but got shapes {shapes[0]} and {shapes[1]}")
     return deliver("outer", input.unsqueeze(1) * vec2, out)
+
+
+def addbmm(
+    input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    left, right = tensor_spec("addbmm", batch1).shape, tensor_spec("addbmm", batch2).shape
+    Bmm("addbmm")._result_shape(left, right)
+    rows = batch1.transpose(0, 1).reshape(left[1], left[0] * left[2])  # One product then sums over the batch too.
+    return addmm(input, rows, _as_rows(batch2), beta=beta, alpha=alpha, out=out)
+
+
+def addr(
+    input: Tensor, vec1: Tensor, vec2: Tensor, *, beta: Number = 1, alpha: Number = 1, out: Tensor | None = None
+) -> Tensor:
+    product = outer(vec1, vec2)
+    addend = input.expand(product.shape)
+    dtype = dtypes.promote_types(addend.dtype, product.dtype)
+    if not dtypes.can_cast(dtypes.promote_types(dtypes.of_number(alpha), dtypes.of_number(beta)), dtype):
+        if dtype is not dtypes.bool or isinstance(alpha + beta, float):
+            raise RuntimeError(f"addr: alpha and beta must not be floating point for {dtype}, but are {alpha}, {beta}")
+        alpha, beta = bool(alpha), bool(beta)
+    if beta == 0:  # Not even a NaN in the addend counts.
+        addend = addend.masked_fill(addend.new_ones((), dtype=dtypes.bool), 0)
+    return deliver("addr", addend * beta + product * alpha, out)
+
+
+def _accumulating(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """Derive `addmm_` from `addmm`."""
+    name = f"{function.__name__}_"
+
+    def accumulate(input: Tensor, *factors: Tensor, **keywords: Any) -> Tensor:
+        result = function(input, *factors, **keywords, out=None)
+        if result.shape != input.shape or not dtypes.can_cast(result.dtype, input.dtype):
+            raise RuntimeError(
+                f"{name}: a {result.dtype} result of shape {result._spec.shape} does not fit "
+                f"a {input.dtype} tensor of shape {input._spec.shape}"
+            )
+        return input.copy_(result)
+
+    accumulate.__name__ = accumulate.__qualname__ = name
+    return accumulate
+
+
+addbmm_, addmm_, addmv_, addr_, baddbmm_ = map(_accumulating, (addbmm, addmm, addmv, addr, baddbmm))
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
