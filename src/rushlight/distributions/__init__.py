@@ -1,0 +1,83 @@
+"""Probability distributions. Each has a module of its own, because programs import them by PyTorch's paths."""
+
+from rushlight.distributions.bernoulli import Bernoulli
+from rushlight.distributions.beta import Beta
+from rushlight.distributions.binomial import Binomial
+from rushlight.distributions.categorical import Categorical
+from rushlight.distributions.cauchy import Cauchy
+from rushlight.distributions.chi2 import Chi2
+from rushlight.distributions.dirichlet import Dirichlet
+from rushlight.distributions.distribution import Distribution
+from rushlight.distributions.exponential import Exponential
+from rushlight.distributions.gamma import Gamma
+from rushlight.distributions.geometric import Geometric
+from rushlight.distributions.gumbel import Gumbel
+from rushlight.distributions.independent import Independent
+from rushlight.distributions.kl import kl_divergence, register_kl
+from rushlight.distributions.laplace import Laplace
+from rushlight.distributions.log_normal import LogNormal
+from rushlight.distributions.mixture_same_family import MixtureSameFamily
+from rushlight.distributions.multinomial import Multinomial
+from rushlight.distributions.multivariate_normal import MultivariateNormal
+from rushlight.distributions.normal import Normal
+from rushlight.distributions.one_hot_categorical import OneHotCategorical, OneHotCategoricalStraightThrough
+from rushlight.distributions.poisson import Poisson
+from rushlight.distributions.studentT import StudentT
+from rushlight.distributions.transformed_distribution import TransformedDistribution
+from rushlight.distributions.transforms import (
+    AbsTransform,
+    AffineTransform,
+    ComposeTransform,
+    ExpTransform,
+    IndependentTransform,
+    PowerTransform,
+    SigmoidTransform,
+    SoftmaxTransform,
+    SoftplusTransform,
+    TanhTransform,
+    Transform,
+    identity_transform,
+)
+from rushlight.distributions.uniform import Uniform
+
+__all__ = [
+    "AbsTransform",
+    "AffineTransform",
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "Chi2",
+    "ComposeTransform",
+    "Dirichlet",
+    "Distribution",
+    "ExpTransform",
+    "Exponential",
+    "Gamma",
+    "Geometric",
+    "Gumbel",
+    "Independent",
+    "IndependentTransform",
+    "Laplace",
+    "LogNormal",
+    "MixtureSameFamily",
+    "Multinomial",
+    "MultivariateNormal",
+    "Normal",
+    "OneHotCategorical",
+    "OneHotCategoricalStraightThrough",
+    "Poisson",
+    "PowerTransform",
+    "SigmoidTransform",
+    "SoftmaxTransform",
+    "SoftplusTransform",
+    "StudentT",
+    "TanhTransform",
+    "Transform",
+    "TransformedDistribution",
+    "Uniform",
+    "identity_transform",
+    "kl_divergence",
+    "register_kl",
+]
