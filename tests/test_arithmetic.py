@@ -26,8 +26,7 @@ def test_other_dtypes_on_pytorchs_samples(dtype, names):
     entries = [
         entry
         for entry in PRESENT
-        if entry.name in names.split()
-        and not entry.variant_test_name.endswith(("trunc_rounding", "floor_rounding", "nuc"))
+        if entry.name in names.split() and not entry.variant_test_name.endswith(("trunc_rounding", "floor_rounding"))
     ]
     assert {entry.name for entry in entries} == set(names.split())
     with warnings.catch_warnings():

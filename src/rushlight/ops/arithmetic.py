@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import cmath
 import math
-import warnings
 from typing import Any
 
 from rushlight.backends.interface import Number
@@ -12,6 +11,7 @@ from rushlight.core import dtypes
 from rushlight.core.checks import as_number, require_same_dtype
 from rushlight.core.dispatch import apply, consume
 from rushlight.core.numbers import fit_number
+from rushlight.core.old import warn_once
 from rushlight.core.op import primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
@@ -272,9 +272,9 @@ def rsub(input: Tensor, other: Operand, *, alpha: Number = 1) -> Tensor:
 
 def _factor_first(name: str, keyword: str, factor: Number, arguments: tuple[Any, ...], tensors: int) -> tuple[Any, ...]:
     """Check a call in the old form, such as `p.add_(-lr, grad)`, in which the factor comes before the tensors."""
-    if len(arguments) != tensors + 1 or factor != 1 or not all(isinstance(each, Tensor) for each in arguments[1:]):
+    if len(arguments) != tensors + 1 or factor != 1 or getattr(arguments[0], "ndim", 0) > 0:
         raise TypeError(f"{name}: takes {tensors + 1} positional arguments, but got {len(arguments) + 1}")
-    warnings.warn(f"This overload of {name} is deprecated: pass the factor last, as `{keyword}=`", stacklevel=1)
+    warn_once(f"{name}({keyword}, tensor)", f"{name}(tensor, {keyword}=...)")
     return arguments
 
 

@@ -315,7 +315,10 @@ def norm(
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
     if p == "nuc":
-        raise NotImplementedError("norm: the nuclear norm, p='nuc', is not implemented")
+        from rushlight.ops.linalg.functions import matrix_norm  # Linear algebra is built on reductions.
+
+        dims = reduced_dims("norm", input, None) if dim is None else as_ints("norm", (dim,))
+        return matrix_norm(input, "nuc", dims, keepdim, dtype=dtype, out=out)
     if isinstance(p, str) and p != "fro":
         raise RuntimeError(f"norm: p must be a number, 'fro' or 'nuc', but is {p!r}")
     order = 2.0 if p is None or isinstance(p, str) else float(as_number("norm", p))

@@ -139,6 +139,8 @@ def diff(
         raise RuntimeError(f"diff: order must be non-negative but got {n}")
     dim = wrap_dim("diff", dim, input.ndim)
     parts = [part for part in (prepend, input, append) if part is not None]
+    if any(as_tensor_operand("diff", part).ndim != input.ndim for part in parts):
+        raise RuntimeError(f"diff: expects prepend and append to have {input.ndim} dimensions, as input does")
     x = cat(parts, dim) if n and len(parts) > 1 else input
     for _ in range(min(n, x.shape[dim])):
         x = _tail(x, dim) ^ _head(x, dim) if x.dtype is dtypes.bool else _tail(x, dim) - _head(x, dim)

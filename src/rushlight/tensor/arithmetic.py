@@ -30,10 +30,10 @@ from rushlight.ops.promotion import Operand
 _OPERANDS = (Tensor, float, int, np.floating, np.integer, np.bool_, complex, np.complexfloating)
 
 
-def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand], Tensor]:
+def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand | complex], Tensor]:
     """Let Python try the other operand's method when that is of a foreign type."""
 
-    def operator(self: Tensor, other: Operand) -> Any:
+    def operator(self: Tensor, other: Operand | complex) -> Any:
         if isinstance(other, _OPERANDS):
             return function(self, other)
         return function(self, tensor(other)) if isinstance(other, np.ndarray) else NotImplemented
@@ -41,7 +41,7 @@ def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand]
     return operator
 
 
-def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand], Tensor]:
+def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand | complex], Tensor]:
     def swapped(self: Tensor, other: Operand) -> Tensor:
         return function(other, self)
 

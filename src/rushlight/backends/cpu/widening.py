@@ -70,6 +70,6 @@ def _bytes(layout: Layout) -> int:
 def _copy_as(layout: Layout, array: Array) -> Array:
     strides = [stride * _WIDE.itemsize for stride in layout.strides]
     copy: Array = np.ndarray(layout.shape, _WIDE, np.empty(_bytes(layout), np.uint8), 0, strides)
-    stored = (*map(slice, _stored_shape(layout)), ...)
+    stored: tuple[Any, ...] = (*map(slice, _stored_shape(layout)), ...)
     copy[stored] = array[stored]
     return copy
