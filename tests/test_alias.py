@@ -58,6 +58,17 @@ def test_what_is_missing_is_named():
     ]
 
 
+def test_libraries_find_the_version_in_the_metadata():
+    code = """
+        rushlight.install()
+        import importlib.metadata, torch.backends.cudnn, torch.fx
+        torch.fx.node.Target
+        from torch.fx.node import Node
+        print(importlib.metadata.version("torch") == torch.__version__, Node)
+    """
+    assert output_of(code) == "True <torch.fx.node.Node, which Rushlight lacks>\n"
+
+
 def test_it_is_too_late_once_pytorch_is_imported():
     import rushlight
 

@@ -164,3 +164,11 @@ def test_children_get_the_same_torch_only_when_they_ask(monkeypatch, tmp_path):
 def test_run_imports_neither_pytorch_nor_the_demos_libraries():
     write("script.py", "import sys, torch\nprint({'rich', 'charset_normalizer', 'torch._C'} & set(sys.modules))")
     assert launch(*RUN, "script.py").stdout == "set()\n"
+
+
+@pytest.mark.parametrize("script", ["old.py", "main.py"])
+def test_the_fix_for_async_is_named(script):
+    write("old.py", "x = x.cuda(async=True)")
+    write("main.py", "import old")
+    result = launch(*RUN, script)
+    assert result.returncode == 1 and "SyntaxError" in result.stderr and "non_blocking" in result.stderr

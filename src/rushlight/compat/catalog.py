@@ -23,7 +23,7 @@ PROFILING = "it has no profiler; cProfile and py-spy see its operations as Pytho
 
 class StandIn(NamedTuple):
     source: str | None = None  # A module in `stand_ins/`, whose `__all__` it has.
-    names: Mapping[str, Any] = {}
+    names: Mapping[str, Any] = {}  # Or the names themselves.
     lacks: str | None = None  # If given, any other name or submodule can be imported, and raises this when used.
 
 
@@ -102,7 +102,6 @@ CATALOG: dict[str, StandIn] = {
     "library": StandIn("library", lacks=OPERATORS),
     "mps": _MISSING_DEVICE,
     "multiprocessing": StandIn("processes"),
-    "nn.attention": StandIn("attention"),
     "nn.attention.flex_attention": StandIn(lacks=COMPILING),
     "nn.intrinsic": StandIn(lacks=QUANTIZATION),
     "nn.parallel": StandIn("parallel", lacks=PROCESSES),
@@ -129,12 +128,16 @@ ABSENT: dict[str, dict[str, str]] = {
         **dict.fromkeys(("sparse_coo_tensor", "sparse_csr_tensor", "sparse_csc_tensor", "spmm", "smm"), SPARSE),
         **dict.fromkeys(("quantize_per_tensor", "quantize_per_channel", "dequantize"), QUANTIZATION),
         **dict.fromkeys(("qint8", "quint8", "qint32", "per_tensor_affine", "per_channel_affine"), QUANTIZATION),
-        **dict.fromkeys(("float8_e4m3fn", "float8_e5m2", "float8_e8m0fnu"), QUANTIZATION),
-        **dict.fromkeys(("uint16", "uint32", "uint64"), "convert the data to a signed type"),
+        **dict.fromkeys(("Event", "Stream"), DEVICES),
         **dict.fromkeys(("SymInt", "SymFloat", "SymBool"), TRACING),
     },
     "ops": dict.fromkeys(("aten", "higher_order", "prims", "profiler", "quantized", "torchvision"), OPERATORS),
 }
 
-# The same for names that work: the module in `stand_ins/` whose `__all__` is added.
-ADDED = {"": "top_level", "nn": "parallel", "ops": "extensions"}
+# The same for names that work.
+ADDED = {
+    "": StandIn("top_level"),
+    "nn": StandIn("parallel"),
+    "nn.modules.module": StandIn(names={"_EXTRA_STATE_KEY_SUFFIX": "_extra_state"}),
+    "ops": StandIn("extensions"),
+}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -35,7 +35,7 @@ class _StandInImporter:
     def exec_module(self, module: ModuleType) -> None:
         entry = _entry(_path(module.__name__))
         assert entry is not None
-        vars(module).update(_exports(entry.source), **entry.names)
+        vars(module).update(_names(entry))
         vars(module)["__getattr__"] = _finder_of_attributes(module, lacks=entry.lacks)
 
 
@@ -50,10 +50,10 @@ def _entry(path: str) -> StandIn | None:
     return StandIn(lacks=parent.lacks) if parent and parent.lacks else None
 
 
-def _exports(source: str | None) -> dict[str, Any]:
-    if source is None:
-        return {}
-    module = importlib.import_module(f"{__package__}.stand_ins.{source}")
+def _names(entry: StandIn) -> Mapping[str, Any]:
+    if entry.source is None:
+        return entry.names
+    module = importlib.import_module(f"{__package__}.stand_ins.{entry.source}")
     return {name: getattr(module, name) for name in module.__all__}
 
 
@@ -70,7 +70,7 @@ def _finder_of_attributes(
                 return importlib.import_module(f"{module.__name__}.{name}")
             if reason := lacks or ABSENT.get(host, {}).get(name):
                 return vars(module).setdefault(name, absent(f"torch.{path}", reason))
-            if name in (added := _exports(ADDED.get(host))):
+            if name in (added := _names(ADDED.get(host, StandIn()))):
                 return vars(module).setdefault(name, added[name])
         if otherwise:
             return otherwise(name)

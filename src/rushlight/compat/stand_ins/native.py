@@ -8,8 +8,11 @@ from typing import Any
 from rushlight.core.devices import CPU, device
 from rushlight.core.random import Generator
 from rushlight.tensor import Tensor as TensorBase
+from rushlight.tensor.subclasses import overrides_disabled
 
 __all__ = [
+    "DisableTorchFunction",
+    "DisableTorchFunctionSubclass",
     "DispatchKey",
     "DispatchKeySet",
     "Generator",
@@ -22,6 +25,7 @@ __all__ = [
 ]
 
 _TensorBase = TensorBase
+DisableTorchFunction = DisableTorchFunctionSubclass = overrides_disabled
 
 
 class DispatchKey(enum.Flag):

@@ -7,6 +7,8 @@ from collections import OrderedDict, defaultdict, deque, namedtuple
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from rushlight.core.spec import Size
+
 __all__ = [
     "SUPPORTED_NODES",
     "Context",
@@ -58,6 +60,7 @@ def _dict_unflatten(values: Iterable[Any], context: Context) -> dict[Any, Any]:
 
 SUPPORTED_NODES: dict[Any, _Node] = {
     tuple: _Node(lambda items: (list(items), None), lambda items, _: tuple(items)),
+    Size: _Node(lambda items: (list(items), None), lambda items, _: Size(items)),
     list: _Node(lambda items: (list(items), None), lambda items, _: items),
     deque: _Node(lambda items: (list(items), items.maxlen), deque),
     namedtuple: _Node(lambda items: (list(items), type(items)), lambda items, kind: kind(*items)),

@@ -9,6 +9,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from rushlight.compat.stand_ins.compiler import compile
+from rushlight.compat.stand_ins.dtypes import DTYPES as _DTYPES
 from rushlight.compat.stand_ins.foreach import FUNCTIONS as _FOREACH
 from rushlight.core import devices
 from rushlight.tensor import Tensor
@@ -20,6 +21,7 @@ __all__ = [
     "_check_tensor_all",
     "_check_tensor_all_with",
     "_check_with",
+    "_sample_dirichlet",
     "are_deterministic_algorithms_enabled",
     "compile",
     "get_deterministic_debug_mode",
@@ -33,8 +35,8 @@ __all__ = [
     "set_num_interop_threads",
     "use_deterministic_algorithms",
 ]
-__all__ += _FOREACH
-globals().update(_FOREACH)
+__all__ += [*_FOREACH, *_DTYPES]
+globals().update(_FOREACH, **_DTYPES)
 
 Message = Callable[[], str] | None
 
@@ -117,3 +119,9 @@ def _check_tensor_all(cond: Tensor, message: Message = None) -> None:
 
 def _check_tensor_all_with(error_type: type[Exception], cond: Tensor, message: Message = None) -> None:
     _check_with(error_type, cond.all(), message)
+
+
+def _sample_dirichlet(input: Tensor) -> Tensor:
+    from rushlight.distributions import Dirichlet
+
+    return Dirichlet(input).sample()

@@ -1,0 +1,145 @@
+"""The modules at the edges of PyTorch's API: devices that are not there, compilers, and what is out of scope."""
+
+import collections
+import functools
+import importlib
+import types
+
+import pytest
+import torch
+from both import error_of, same_on_both
+
+import rushlight
+from rushlight.compat.catalog import ABSENT, CATALOG
+
+
+def module_of(framework, path):
+    return importlib.import_module(f"{framework.__name__}.{path}".rstrip("."))
+
+
+@pytest.mark.parametrize("path", CATALOG)
+def test_a_stand_in_is_reached_as_an_attribute_and_by_import(path):
+    assert functools.reduce(getattr, path.split("."), rushlight) is module_of(rushlight, path)
+
+
+def test_no_absent_name_hides_a_real_one():
+    for host, names in ABSENT.items():
+        for name in names:
+            assert "which Rushlight lacks" in repr(getattr(module_of(rushlight, host), name))
+
+
+@pytest.mark.parametrize(
+    ("path", "reason"),
+    [
+        ("jit.trace", "out of scope"),
+        ("jit.save", "out of scope"),
+        ("fx.symbolic_trace", "out of scope"),
+        ("export.export", "out of scope"),
+        ("onnx.export", "out of scope"),
+        ("ao.quantization.quantize_dynamic", "out of scope"),
+        ("quantize_per_tensor", "out of scope"),
+        ("sparse_coo_tensor", "out of scope"),
+        ("sparse.mm", "out of scope"),
+        ("distributed.init_process_group", "one process"),
+        ("nn.parallel.DistributedDataParallel", "one process"),
+        ("multiprocessing.spawn", "one process"),
+        ("ops.aten.add.Tensor", "no registry"),
+        ("profiler.profile", "no profiler"),
+    ],
+)
+def test_using_what_is_absent_names_it_and_the_reason(path, reason):
+    with pytest.raises(NotImplementedError, match=f"lacks torch.{path}: .*{reason}"):
+        functools.reduce(getattr, path.split("."), rushlight)()
+
+
+def test_what_is_absent_can_be_imported_and_subclassed():
+    from rushlight.distributed.tensor import DTensor
+    from rushlight.fx import Tracer
+
+    class Leaves(Tracer):
+        pass
+
+    assert not isinstance(rushlight.ones(1), DTensor | Leaves) and not hasattr(Leaves, "anything")
+    with pytest.raises(NotImplementedError, match="Tracer"):
+        Leaves()
+
+
+def test_a_custom_operator_fails_only_when_called():
+    operator = rushlight.library.custom_op("mine::twice", mutates_args=())(lambda x: 2 * x)
+    operator.register_fake(lambda x: x)
+    with pytest.raises(NotImplementedError, match=r"mine\.twice"):
+        operator(rushlight.ones(1))
+
+
+@pytest.mark.parametrize("name", ["uint16", "float8_e4m3fn"])
+def test_no_tensor_has_a_dtype_that_is_only_described(name):
+    dtype = getattr(rushlight, name)
+    assert (str(dtype), dtype.itemsize) == (f"torch.{name}", getattr(torch, name).itemsize)
+    for make in rushlight.zeros, rushlight.empty, lambda _, dtype: rushlight.ones(2).to(dtype):
+        with pytest.raises(NotImplementedError, match=name):
+            make(2, dtype=dtype)
+
+
+def test_compiling_and_scripting_return_what_they_were_given():
+    model = rushlight.nn.Linear(1, 1)
+    for wrap in rushlight.compile, rushlight.compile(mode="max-autotune"), rushlight.jit.script:
+        assert wrap(model) is model
+
+
+@same_on_both
+def test_a_machine_without_accelerators(torch):
+    cuda, accelerator, backends = torch.cuda, torch.accelerator, torch.backends
+    questions = [cuda.is_available, cuda.device_count, cuda.empty_cache, cuda.memory_allocated, cuda.get_rng_state_all]
+    questions += [cuda.max_memory_reserved, accelerator.is_available, accelerator.current_accelerator]
+    questions += [
+        backends.mps.is_available,
+        backends.cudnn.is_available,
+        backends.cudnn.version,
+        torch.xpu.is_available,
+    ]
+    questions += [torch.jit.is_scripting, torch.compiler.is_compiling, torch.distributed.is_initialized]
+    with cuda.device(-1), torch.profiler.record_function("region"):
+        answers = [ask() for ask in questions]
+    errors = [error_of(use) for use in (cuda.current_device, cuda.synchronize, accelerator.current_device_index)]
+    return answers, errors, cuda.manual_seed_all(1), torch.version.cuda, backends.cudnn.benchmark
+
+
+@pytest.mark.filterwarnings("ignore")
+@same_on_both
+def test_cuda_autocast_and_scaling_turn_themselves_off(torch):
+    scaler, x = torch.cuda.amp.GradScaler(), torch.ones(2, 2)
+    with torch.cuda.amp.autocast():
+        return scaler.is_enabled(), scaler.scale(x @ x)
+
+
+@same_on_both
+def test_data_parallel_calls_its_module(torch):
+    model = torch.nn.DataParallel(torch.nn.Linear(2, 3))
+    return model.state_dict(), model(torch.ones(2))
+
+
+@same_on_both
+def test_foreach(torch):
+    a, b = ([torch.rand(2), torch.rand(3)] for _ in "ab")
+    torch._foreach_add_(a, b, alpha=2)
+    torch._foreach_addcdiv_(a, b, a, [0.5, 2.0])
+    torch._foreach_lerp_(a, b, weight=0.25)
+    torch._foreach_maximum_(b, 0.5)
+    results = torch._foreach_mul(a, [2, 3]), torch._foreach_norm(a), torch._foreach_pow(0.5, b)
+    return a, b, results, error_of(torch._foreach_add, a, b[:1])
+
+
+@same_on_both
+def test_pytree(torch):
+    pytree, point = module_of(torch, "utils._pytree"), collections.namedtuple("point", "x y")
+
+    class Box(types.SimpleNamespace):
+        pass
+
+    pytree.register_pytree_node(Box, lambda box: ([box.item], None), lambda items, _: Box(item=items[0]))
+    tree = {"b": [1, (None, "text")], "a": point(2, collections.OrderedDict(c=Box(item=3))), "d": torch.Size([4])}
+    leaves, spec = pytree.tree_flatten(tree)
+    sums = pytree.tree_map(lambda a, b: a + b, {"x": 1, "y": [2]}, {"y": [10], "x": 20})
+    errors = error_of(pytree.tree_unflatten, leaves[1:], spec), error_of(pytree.tree_map, max, [1], [1, 2])
+    doubled = pytree.tree_map_only(int, lambda number: 2 * number, tree)
+    return leaves, pytree.tree_unflatten(leaves, spec) == tree, repr(doubled), sums, errors
