@@ -7,6 +7,7 @@ from rushlight import autograd as autograd, memory as memory, nn as nn, optim as
 from rushlight.api.algebra import *  # noqa: F403
 from rushlight.api.arithmetic import *  # noqa: F403
 from rushlight.api.engine import *  # noqa: F403
+from rushlight.api.foreach import *  # noqa: F403
 from rushlight.api.layers import *  # noqa: F403
 from rushlight.api.storage import *  # noqa: F403
 from rushlight.api.structure import *  # noqa: F403
