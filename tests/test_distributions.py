@@ -47,6 +47,9 @@ SAME_DRAWS = {
     "independent": lambda d, a, b: d.Independent(d.Normal(a, b), 1),
     "mixture": lambda d, a, b: d.MixtureSameFamily(d.Categorical(a), d.Normal(a, b)),
     "vector_mixture": lambda d, a, b: d.MixtureSameFamily(d.Categorical(a[:, 0]), d.Independent(d.Normal(a, b), 1)),
+    "half_normal": lambda d, a, b: d.HalfNormal(a),
+    "relaxed": lambda d, a, b: d.RelaxedBernoulli(b[0, 0], a),
+    "relaxed_one_hot": lambda d, a, b: d.RelaxedOneHotCategorical(b[0, 0] + 1, a),
     "squashed": squashed,
     "joined": joined,
 }
@@ -57,6 +60,7 @@ OTHER_DRAWS = {
     "dirichlet": lambda d, a, b: d.Dirichlet(3 * a),
     "student": lambda d, a, b: d.StudentT(9 + a, a, b),
     "poisson": lambda d, a, b: d.Poisson(20 * a),
+    "negative_binomial": lambda d, a, b: d.NegativeBinomial(5 + b, a / 2),
     "binomial": lambda d, a, b: d.Binomial(7, a),
 }
 ALL = SAME_DRAWS | OTHER_DRAWS
@@ -137,6 +141,7 @@ def test_gamma_samples_move_as_pytorchs_would(concentration):
 
 
 _WITHOUT_KL = {"gumbel", "multinomial", "mixture", "vector_mixture", "squashed", "joined", "student"}
+_WITHOUT_KL |= {"half_normal", "relaxed", "relaxed_one_hot", "negative_binomial"}
 _PAIRS = [(name, name) for name in ALL if name not in _WITHOUT_KL]
 
 

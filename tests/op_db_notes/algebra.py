@@ -11,6 +11,11 @@ def _without_phases(torch, op, *args, **kwargs):
     return values, vectors.abs()
 
 
+def _reassembled(torch, op, *args, **kwargs):
+    u, s, v = op(*args, **kwargs)
+    return s, (u * s.unsqueeze(-2)) @ v.mH
+
+
 def _on_the_triangle(torch, op, *args, upper=False):
     *others, factor = args
     return op(*others, factor.triu() if upper else factor.tril(), upper=upper)
@@ -22,5 +27,7 @@ NOTES = {
     "linalg.eig": Note(_PHASES, call=_without_phases),
     "linalg.eigh": Note(_PHASES, call=_without_phases),
     "linalg.svd": Note(_PHASES, wrapped=True),
+    "pca_lowrank": Note(_PHASES, call=_reassembled),
+    "svd_lowrank": Note(_PHASES, call=_reassembled),
     "svd": Note(_PHASES, wrapped=True),
 }

@@ -16,6 +16,7 @@ from rushlight.ops.complex import (
     view_as_real as view_as_real,
 )
 from rushlight.ops.contraction import (
+    chain_matmul as chain_matmul,
     einsum as einsum,
     inner as inner,
     tensordot as tensordot,
@@ -31,6 +32,7 @@ from rushlight.ops.linalg.functions import (
     matrix_exp as matrix_exp,
     matrix_power as matrix_power,
 )
+from rushlight.ops.linalg.low_rank import pca_lowrank as pca_lowrank, svd_lowrank as svd_lowrank
 from rushlight.ops.linalg.solving import (
     cholesky_inverse as cholesky_inverse,
     cholesky_solve as cholesky_solve,
@@ -56,14 +58,13 @@ from rushlight.ops.product import (
     mv as mv,
     outer as outer,
 )
-from rushlight.ops.spectrogram import (
+from rushlight.ops.spectrogram import istft as istft, stft as stft
+from rushlight.ops.tapers import (
     bartlett_window as bartlett_window,
     blackman_window as blackman_window,
     hamming_window as hamming_window,
     hann_window as hann_window,
-    istft as istft,
     kaiser_window as kaiser_window,
-    stft as stft,
 )
 from rushlight.ops.variates import binomial as binomial
 from rushlight.ops.vectors import (

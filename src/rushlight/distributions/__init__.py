@@ -12,6 +12,7 @@ from rushlight.distributions.exponential import Exponential
 from rushlight.distributions.gamma import Gamma
 from rushlight.distributions.geometric import Geometric
 from rushlight.distributions.gumbel import Gumbel
+from rushlight.distributions.half_normal import HalfNormal
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.kl import kl_divergence, register_kl
 from rushlight.distributions.laplace import Laplace
@@ -19,9 +20,12 @@ from rushlight.distributions.log_normal import LogNormal
 from rushlight.distributions.mixture_same_family import MixtureSameFamily
 from rushlight.distributions.multinomial import Multinomial
 from rushlight.distributions.multivariate_normal import MultivariateNormal
+from rushlight.distributions.negative_binomial import NegativeBinomial
 from rushlight.distributions.normal import Normal
 from rushlight.distributions.one_hot_categorical import OneHotCategorical, OneHotCategoricalStraightThrough
 from rushlight.distributions.poisson import Poisson
+from rushlight.distributions.relaxed_bernoulli import RelaxedBernoulli
+from rushlight.distributions.relaxed_categorical import RelaxedOneHotCategorical
 from rushlight.distributions.studentT import StudentT
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import (
@@ -57,6 +61,7 @@ __all__ = [
     "Gamma",
     "Geometric",
     "Gumbel",
+    "HalfNormal",
     "Independent",
     "IndependentTransform",
     "Laplace",
@@ -64,11 +69,14 @@ __all__ = [
     "MixtureSameFamily",
     "Multinomial",
     "MultivariateNormal",
+    "NegativeBinomial",
     "Normal",
     "OneHotCategorical",
     "OneHotCategoricalStraightThrough",
     "Poisson",
     "PowerTransform",
+    "RelaxedBernoulli",
+    "RelaxedOneHotCategorical",
     "SigmoidTransform",
     "SoftmaxTransform",
     "SoftplusTransform",

@@ -82,8 +82,8 @@ class Categorical(Distribution):
         return self._enumerated(arange(self._num_events, device=self.probs.device), expand)
 
 
-class Counts(Distribution):
-    """Distributions of vectors that count the draws of a `Categorical`."""
+class OverCategories(Distribution):
+    """Distributions of vectors with an element for each category of a `Categorical`."""
 
     arg_constraints = Categorical.arg_constraints
 

@@ -6,7 +6,7 @@ import math
 
 from rushlight.distributions import constraints
 from rushlight.distributions.binomial import Binomial
-from rushlight.distributions.categorical import Counts
+from rushlight.distributions.categorical import OverCategories
 from rushlight.distributions.distribution import Shape
 from rushlight.distributions.utils import (
     broadcast_all,
@@ -14,7 +14,7 @@ from rushlight.distributions.utils import (
 from rushlight.tensor import Tensor
 
 
-class Multinomial(Counts):
+class Multinomial(OverCategories):
     def __init__(
         self,
         total_count: int = 1,

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from rushlight.distributions import constraints
-from rushlight.distributions.categorical import Counts
+from rushlight.distributions.categorical import OverCategories
 from rushlight.distributions.distribution import Shape
 from rushlight.ops.indexing import one_hot
 from rushlight.ops.linalg.matrices import identity
 from rushlight.tensor import Tensor
 
 
-class OneHotCategorical(Counts):
+class OneHotCategorical(OverCategories):
     support = constraints.one_hot
     has_enumerate_support = True
 

@@ -225,3 +225,10 @@ def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor
         return tensors[start] if cut == start else matmul(multiply(start, cut), multiply(cut, stop))
 
     return deliver("multi_dot", multiply(0, len(shapes)), out)
+
+
+def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
+    shapes = [tensor_spec("chain_matmul", matrix).shape for matrix in matrices]
+    if {len(shape) for shape in shapes} != {2}:
+        raise RuntimeError(f"chain_matmul: expected one or more matrices, but got shapes {shapes}")
+    return multi_dot(matrices, out=out) if len(matrices) > 1 else deliver("chain_matmul", matrices[0].clone(), out)

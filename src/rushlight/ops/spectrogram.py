@@ -1,60 +1,15 @@
-"""Short-time Fourier transforms, and their windows."""
+"""Short-time Fourier transforms."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from typing import Unpack
-
-from rushlight.core import dtypes
-from rushlight.core.checks import as_int, tensor_spec
+from rushlight.core.checks import tensor_spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.complex import view_as_real
-from rushlight.ops.creation import Options, arange
-from rushlight.ops.fourier import created_from, fft, ifft, irfft, rfft
+from rushlight.ops.creation import arange
+from rushlight.ops.fourier import fft, ifft, irfft, rfft
 from rushlight.ops.padding import pad
 
 _LEAST_ENVELOPE = 1e-11
-
-
-def _window(name: str, length: int, periodic: bool, shape: Callable[[Tensor], Tensor], options: Options) -> Tensor:
-    """`shape` gives the height at each phase from 0 to 1. A periodic window stops one step short of the end."""
-    if as_int(name, length) < 0:
-        raise RuntimeError(f"{name}: requires a non-negative window_length, but got {length}")
-    places = arange(length, dtype=dtypes.float64, device=options.get("device"))
-    return created_from(name, shape(places / (length - (not periodic))) if length > 1 else places + 1, options)
-
-
-def _cosines(*weights: float) -> Callable[[Tensor], Tensor]:
-    def shape(phase: Tensor) -> Tensor:
-        return sum((weight * (2 * math.pi * k * phase).cos() for k, weight in enumerate(weights)), 0 * phase)
-
-    return shape
-
-
-def hann_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
-    return _window("hann_window", window_length, periodic, _cosines(0.5, -0.5), options)
-
-
-def hamming_window(
-    window_length: int, periodic: bool = True, alpha: float = 0.54, beta: float = 0.46, **options: Unpack[Options]
-) -> Tensor:
-    return _window("hamming_window", window_length, periodic, _cosines(alpha, -beta), options)
-
-
-def blackman_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
-    return _window("blackman_window", window_length, periodic, _cosines(0.42, -0.5, 0.08), options)
-
-
-def bartlett_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
-    return _window("bartlett_window", window_length, periodic, lambda phase: 1 - (2 * phase - 1).abs(), options)
-
-
-def kaiser_window(window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[Options]) -> Tensor:
-    def shape(phase: Tensor) -> Tensor:
-        return (2 * beta * (phase * (1 - phase)).sqrt()).i0() / phase.new_full((), beta).i0()
-
-    return _window("kaiser_window", window_length, periodic, shape, options)
 
 
 def _framing(
