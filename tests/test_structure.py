@@ -109,6 +109,7 @@ def test_writes_in_place_reach_the_base_and_the_graph(torch):
     return base, leaf.grad, source.grad
 
 
+@pytest.mark.filterwarnings("ignore:The reduce argument")
 @same_on_both
 def test_scatter_with_reduce(torch):
     x, index = torch.randn(2, 3), torch.tensor([[0, 0], [2, 1]])
@@ -128,12 +129,13 @@ def test_as_strided_scatter_has_the_true_gradient():
     assert rushlight.autograd.gradcheck(lambda x, src: x.as_strided_scatter(src, (2,), (3,), 1), (x, src))
 
 
-@same_on_both
 @pytest.mark.filterwarnings("ignore:torch.range")
+@same_on_both
 def test_small_helpers(torch):
     ties = torch.tensor([[2, 1, 2, 1, 3], [5, 5, 4, 4, 5]])
     return [
         [torch.range(1, 3), torch.range(0, 1, 0.3), torch.repeat_interleave(torch.tensor([2, 0, 1])), ties.mode()],
+        [torch.arange(-1.5, 1.2, dtype=dtype) for dtype in (torch.int32, torch.int64)],
         [torch.bincount(ties[0], torch.ones(5), minlength=6), ties.float().histc(3), ties.is_signed()],
         [torch.meshgrid(ties[0], ties[1, :2], torch.tensor(1), indexing="xy"), torch.block_diag()],
         [ties.clone().apply_(lambda n: n * n), ties.clone().map_(ties[0], max), ties.clone().swapaxes_(0, 1)],
@@ -152,6 +154,7 @@ def test_fork_rng_puts_the_generator_back(torch):
     return inside, kept, torch.rand(2), torch.random.initial_seed()
 
 
+@pytest.mark.filterwarnings("ignore:torch.meshgrid")
 @same_on_both
 def test_bad_arguments_raise_pytorchs_exceptions(torch):
     x, index = torch.ones(2, 3), torch.tensor([0, 1])

@@ -91,6 +91,7 @@ from rushlight.ops.ranking import (
     quantile as quantile,
 )
 from rushlight.ops.rearranging import (
+    constant_pad_nd as constant_pad_nd,
     flip as flip,
     fliplr as fliplr,
     flipud as flipud,

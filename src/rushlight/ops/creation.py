@@ -189,6 +189,10 @@ def arange(
     first, last, stride = (_number("arange", bound) + 0 for bound in (start, end, step))
     if not stride or not all(map(math.isfinite, (first, last, stride))) or (last - first) * stride < 0:
         raise RuntimeError(f"arange: cannot go from {first} to {last} in steps of {stride}")
+    if options.get("dtype") is dtypes.int64:  # For this dtype alone, PyTorch truncates before it counts.
+        if not int(stride):
+            raise ValueError(f"arange: step must be nonzero in int64, but is {stride}")
+        first, last, stride = int(first), int(last), int(stride)
     whole = all(isinstance(bound, int) for bound in (first, last, stride))
     count = -((first - last) // stride) if whole else min((last - first) / stride, 2.0**63)
     tensor = _start("arange", [math.ceil(count)], dtypes.int64 if whole else None, options)

@@ -127,11 +127,9 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
     return input
 
 
-def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: Number | None = None) -> Tensor:
+def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number | None = 0) -> Tensor:
     """Widen the last dimensions by (before, after) pairs, innermost first. A negative amount crops."""
     shape, amounts = list(tensor_spec("pad", input).shape), as_ints("pad", pad)
-    if mode != "constant":
-        raise NotImplementedError(f"pad: Rushlight has only the mode 'constant', not {mode!r}")
     if len(amounts) % 2 or len(amounts) > 2 * len(shape):
         raise RuntimeError(f"pad: needs at most one pair for each dimension of shape {shape}, but got {amounts}")
     pairs = list(zip(range(-1, -len(shape) - 1, -1), amounts[::2], amounts[1::2], strict=False))
