@@ -1,15 +1,12 @@
-"""Adam (Kingma and Ba, 2015), and its form with decoupled weight decay (Loshchilov and Hutter, 2019)."""
+"""Adam (Kingma and Ba, 2015)."""
 
 from __future__ import annotations
 
 import operator
-from typing import Any
 
-from rushlight.core import dtypes
-from rushlight.core.dispatch import mutate
-from rushlight.ops.creation import full, zeros_like
+from rushlight.ops.creation import zeros_like
 from rushlight.ops.optimizer import AdamUpdate
-from rushlight.optim.fused import FusedOptimizer
+from rushlight.optim.fused import FusedOptimizer, scalar_state, update
 from rushlight.optim.optimizer import Group, ParamsT
 from rushlight.tensor import Tensor
 
@@ -33,8 +30,6 @@ class Adam(FusedOptimizer):
         fused: bool | None = None,
         decoupled_weight_decay: bool = False,
     ) -> None:
-        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
-            raise ValueError(f"{type(self).__name__}: Invalid beta parameters {betas}. Give two, each in [0, 1)")
         defaults = {
             "lr": lr,
             "betas": tuple(betas),
@@ -50,15 +45,9 @@ class Adam(FusedOptimizer):
         }
         super().__init__(params, defaults)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for param, own in self.state.items():
-            if isinstance(param, Tensor) and isinstance(own.get("step"), int | float):  # As in old checkpoints.
-                own["step"] = _counter(param, own["step"])
-
     def _new_state(self, group: Group, params: list[Tensor]) -> dict[Tensor, dict[str, Tensor]]:
         return {
-            param: {"step": _counter(param, 0)} | {name: zeros_like(param) for name in _moments(group)}
+            param: {"step": scalar_state(param, 0)} | {name: zeros_like(param) for name in _moments(group)}
             for param in params
             if not self.state.get(param)
         }
@@ -72,52 +61,8 @@ class Adam(FusedOptimizer):
         moments_in = operator.itemgetter(*_moments(group))
         for param in params:
             state = self.state[param]
-            mutate(op, (state["step"], param, *moments_in(state)), param._grad, *numbers)
-
-
-class AdamW(Adam):
-    """Adam that shrinks the weights directly, instead of adding their decay to the gradient."""
-
-    def __init__(
-        self,
-        params: ParamsT,
-        lr: float | Tensor = 1e-3,
-        betas: tuple[float | Tensor, float | Tensor] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        capturable: bool = False,
-        differentiable: bool = False,
-        fused: bool | None = None,
-    ) -> None:
-        super().__init__(
-            params,
-            lr,
-            betas,
-            eps,
-            weight_decay,
-            amsgrad,
-            foreach=foreach,
-            maximize=maximize,
-            capturable=capturable,
-            differentiable=differentiable,
-            fused=fused,
-            decoupled_weight_decay=True,
-        )
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        for group in self.param_groups:  # Also when the state was an `Adam`'s.
-            group["decoupled_weight_decay"] = True
+            update(op, (state["step"], param, *moments_in(state)), param._grad, *numbers)
 
 
 def _moments(group: Group) -> tuple[str, ...]:
     return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
-
-
-def _counter(param: Tensor, steps: float) -> Tensor:
-    dtype = dtypes.promote_types(dtypes.get_default_dtype(), dtypes.float32)
-    return full((), steps, dtype=dtype, device=param.device)

@@ -1,15 +1,24 @@
-"""What the optimizers whose update is one kernel have in common."""
+"""What the optimizers that update each parameter by itself have in common."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
-from rushlight.core.modes import enable_grad
+from rushlight.core import dtypes
+from rushlight.core.dispatch import mutate
+from rushlight.core.modes import enable_grad, no_grad
+from rushlight.core.op import Op
+from rushlight.ops.complex import view_as_complex, view_as_real
+from rushlight.ops.creation import full, zeros_like
 from rushlight.optim.optimizer import Group, Optimizer, ParamsT
 from rushlight.tensor import Tensor
 
-_NOT_NEGATIVE = {"lr": "learning rate", "momentum": "momentum", "eps": "epsilon", "weight_decay": "weight_decay"}
+State: TypeAlias = dict[str, Tensor]  # One parameter's.
+
+_NOT_NEGATIVE = {"lr": "learning rate", "eps": "epsilon"} | {
+    option: option for option in ("momentum", "weight_decay", "lr_decay", "initial_accumulator_value", "momentum_decay")
+}
 _UNSUPPORTED = ("differentiable", "capturable")
 
 
@@ -21,6 +30,9 @@ class FusedOptimizer(Optimizer):
             value = defaults.get(option, 0)
             if (isinstance(value, Tensor) and value.numel() != 1) or not value >= 0:
                 raise ValueError(f"{type(self).__name__}: Invalid {meaning}: {value}. It must be one number, 0 or more")
+        betas = defaults.get("betas", (0, 0))
+        if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+            raise ValueError(f"{type(self).__name__}: Invalid beta parameters {betas}. Give two, each in [0, 1)")
         self._refuse_unsupported(defaults)
         super().__init__(params, defaults)
 
@@ -34,12 +46,16 @@ class FusedOptimizer(Optimizer):
         for group in self.param_groups:  # A checkpoint may be older than some options.
             for option, default in self.defaults.items():
                 group.setdefault(option, default)
+        for param, own in self.state.items():
+            for name in ("step", "mu_product", "eta", "mu") if isinstance(param, Tensor) else ():
+                if isinstance(own.get(name), int | float):  # As in old checkpoints.
+                    own[name] = scalar_state(param, own[name])
 
-    def _new_state(self, group: Group, params: list[Tensor]) -> dict[Tensor, dict[str, Tensor]]:
+    def _new_state(self, group: Group, params: list[Tensor]) -> dict[Tensor, State]:
         """The state that any of `params` still lack. It must not change the optimizer."""
         raise NotImplementedError
 
-    def _update(self, group: Group, params: list[Tensor], new_state: dict[Tensor, dict[str, Tensor]]) -> None:
+    def _update(self, group: Group, params: list[Tensor], new_state: dict[Tensor, State]) -> None:
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -56,3 +72,67 @@ class FusedOptimizer(Optimizer):
         for group, params, new_state in work:
             self._update(group, params, new_state)
         return loss
+
+
+class ComposedOptimizer(FusedOptimizer):
+    """An optimizer whose update is written in tensor operations. A subclass defines `_start` and `_move`."""
+
+    def _start(self, group: Group, param: Tensor) -> State:
+        """The first state of `param`, but for the count of steps."""
+        raise NotImplementedError
+
+    def _move(self, group: Group, param: Tensor, grad: Tensor, state: State, lr: float, step: float) -> None:
+        """Update `param` and `state`. `grad` includes the weight decay, and must not be written to."""
+        raise NotImplementedError
+
+    def _new_state(self, group: Group, params: list[Tensor]) -> dict[Tensor, State]:
+        lacking = [param for param in params if not self.state.get(param)]
+        return {param: {"step": scalar_state(param, 0)} | self._start_any(group, param) for param in lacking}
+
+    def _start_any(self, group: Group, param: Tensor) -> State:
+        state = self._start(group, as_real(param))
+        if param.is_complex():
+            state.update({name: view_as_complex(value) for name, value in state.items() if value.ndim})
+        return state
+
+    @no_grad()
+    def _update(self, group: Group, params: list[Tensor], new_state: dict[Tensor, State]) -> None:
+        self.state.update(new_state)
+        lr, decay = float(group["lr"]), float(group.get("weight_decay", 0))
+        for param in params:
+            grad, state = param._grad, self.state[param]
+            assert grad is not None
+            if param.is_complex():
+                param, grad, state = as_real(param), as_real(grad), {name: as_real(state[name]) for name in state}
+            if group["maximize"]:
+                grad = -grad
+            if decay and group.get("decoupled_weight_decay"):
+                param.mul_(1 - lr * decay)
+            elif decay:
+                grad = grad.add(param, alpha=decay)
+            self._move(group, param, grad, state, lr, float(state["step"].add_(1)))
+
+
+def as_real(tensor: Tensor) -> Tensor:
+    """Optimizers treat a complex number as two real ones."""
+    return view_as_real(tensor.detach()) if tensor.is_complex() else tensor
+
+
+def update(op: Op, targets: tuple[Tensor, ...], grad: Any, *numbers: float) -> None:
+    if grad._spec.dtype.is_complex:
+        targets, grad = tuple(map(as_real, targets)), as_real(grad)
+    mutate(op, targets, grad, *numbers)
+
+
+def scalar_state(param: Tensor, value: float) -> Tensor:
+    dtype = dtypes.promote_types(dtypes.get_default_dtype(), dtypes.float32)
+    return full((), value, dtype=dtype, device=param.device)
+
+
+def zero_state(param: Tensor, *names: str) -> State:
+    return {name: zeros_like(param) for name in names}
+
+
+def average_square_(average: Tensor, value: Tensor, decay: float) -> Tensor:
+    """Update a running mean of squares."""
+    return average.mul_(decay).addcmul_(value, value, value=1 - decay)

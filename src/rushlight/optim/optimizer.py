@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import copy
+import functools
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from rushlight.core import devices, dtypes
+from rushlight.core.hooks import RemovableHandle, add_hook
+from rushlight.core.modes import set_grad_enabled
 from rushlight.tensor import Tensor
 from rushlight.tensor.gradients import clear_gradients
 
 Group: TypeAlias = dict[str, Any]
 ParamsT: TypeAlias = Iterable[Tensor] | Iterable[Group] | Iterable[tuple[str, Tensor]]
+StateDict: TypeAlias = dict[str, Any]
+Hook: TypeAlias = Callable[..., Any]
+
+_global_optimizer_pre_hooks: OrderedDict[int, Hook] = OrderedDict()
+_global_optimizer_post_hooks: OrderedDict[int, Hook] = OrderedDict()
 
 
 class _Required:
@@ -29,6 +38,8 @@ class Optimizer:
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("params should be an iterable of tensors or dicts, but got one tensor. Put it in a list")
+        self._opt_called = False  # Whether `step` has run. Schedulers check it.
+        self._patch_step_function()
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[Group] = []
@@ -37,6 +48,49 @@ class Optimizer:
             raise ValueError("optimizer got an empty parameter list")
         for group in given if isinstance(given[0], dict) else [{"params": given}]:
             self.add_param_group(group)
+
+    def _patch_step_function(self) -> None:
+        if not hasattr(type(self).step, "hooked"):
+            type(self).step = _with_hooks(type(self).step)  # type: ignore[method-assign]
+
+    def _hooks(self, event: str) -> OrderedDict[int, Hook]:
+        """Made on demand, since optimizers that wrap another often skip `__init__`."""
+        table: OrderedDict[int, Hook] = vars(self).setdefault(f"_optimizer_{event}_hooks", OrderedDict())
+        return table
+
+    def register_step_pre_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` before each step; it may return other `(args, kwargs)`."""
+        return add_hook(self._hooks("step_pre"), hook)
+
+    def register_step_post_hook(self, hook: Hook) -> RemovableHandle:
+        """Call `hook(optimizer, args, kwargs)` after each step."""
+        return add_hook(self._hooks("step_post"), hook)
+
+    def register_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` before the state is taken."""
+        return add_hook(self._hooks("state_dict_pre"), hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` afterwards; it may return another state."""
+        return add_hook(self._hooks("state_dict_post"), hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer, state_dict)` before loading; it may return another state."""
+        return add_hook(self._hooks("load_state_dict_pre"), hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Hook, prepend: bool = False) -> RemovableHandle:
+        """Call `hook(optimizer)` after loading."""
+        return add_hook(self._hooks("load_state_dict_post"), hook, prepend)
+
+    def _notify(self, event: str) -> None:
+        for hook in self._hooks(event).values():
+            hook(self)
+
+    def _filter(self, event: str, state_dict: StateDict) -> StateDict:
+        for hook in self._hooks(event).values():
+            if (replacement := hook(self, state_dict)) is not None:
+                state_dict = replacement
+        return state_dict
 
     def add_param_group(self, param_group: Group) -> None:
         """Optimize `param_group["params"]` too. The group's other entries override the defaults."""
@@ -70,6 +124,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with numbers in place of parameters. It shares the optimizer's tensors."""
+        self._notify("state_dict_pre")
         numbers: dict[Any, int] = {}
         for number, param in enumerate(self._all_params()):
             numbers.setdefault(param, number)
@@ -79,10 +134,11 @@ class Optimizer:
             for group in self.param_groups
         ]
         state = {numbers[key] if isinstance(key, Tensor) else key: value for key, value in self.state.items()}
-        return {"state": state, "param_groups": groups}
+        return self._filter("state_dict_post", {"state": state, "param_groups": groups})
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Adopt saved options and state. Parameters are matched by position, and state takes their dtype and device."""
+        state_dict = self._filter("load_state_dict_pre", dict(state_dict))
         groups = copy.deepcopy(state_dict["param_groups"])
         saved_sizes, sizes = ([len(group["params"]) for group in each] for each in (groups, self.param_groups))
         if saved_sizes != sizes:
@@ -100,10 +156,33 @@ class Optimizer:
         for key, value in state_dict["state"].items():
             state[params.get(key, key)] = _cast_for(params[key], value) if key in params else value
         self.__setstate__({"state": state, "param_groups": groups})
+        self._notify("load_state_dict_post")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_optimizer_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Also called by `load_state_dict`, so a subclass can bring old checkpoints up to date here."""
         vars(self).update(state)
+        self._patch_step_function()
+
+    def _accelerator_graph_capture_health_check(self) -> None:
+        """Other libraries' optimizers call this. No graph is ever being captured, so there is nothing to check."""
+
+    _cuda_graph_capture_health_check = _accelerator_graph_capture_health_check
+
+    @staticmethod
+    def _group_tensors_by_device_and_dtype(
+        tensorlistlist: Sequence[Sequence[Any]], with_indices: bool = False
+    ) -> dict[tuple[devices.device, dtypes.dtype], tuple[list[list[Any]], list[int]]]:
+        """Split parallel lists by the device and dtype of the first one's tensors. An empty list stays empty."""
+        places = defaultdict(list)
+        for index, tensor in enumerate(tensorlistlist[0]):
+            places[tensor.device, tensor.dtype].append(index)
+        return {
+            kind: ([[each[i] for i in found] if each else [] for each in tensorlistlist], found if with_indices else [])
+            for kind, found in places.items()
+        }
 
     def __repr__(self) -> str:
         lines = [f"{type(self).__name__} ("]
@@ -111,6 +190,58 @@ class Optimizer:
             lines.append(f"\nParameter Group {index}" if index else "Parameter Group 0")
             lines += [f"    {option}: {group[option]}" for option in sorted(group) if option != "params"]
         return "\n".join([*lines, ")"])
+
+
+def register_optimizer_step_pre_hook(hook: Hook) -> RemovableHandle:
+    """`Optimizer.register_step_pre_hook` for all optimizers."""
+    return add_hook(_global_optimizer_pre_hooks, hook)
+
+
+def register_optimizer_step_post_hook(hook: Hook) -> RemovableHandle:
+    """`Optimizer.register_step_post_hook` for all optimizers."""
+    return add_hook(_global_optimizer_post_hooks, hook)
+
+
+def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        optimizer = args[0]
+        for hook in (*_global_optimizer_pre_hooks.values(), *optimizer._hooks("step_pre").values()):
+            if (answer := hook(optimizer, args, kwargs)) is not None:
+                if not (isinstance(answer, tuple) and len(answer) == 2):
+                    raise RuntimeError(f"a step pre-hook must return None or (args, kwargs), not {answer!r}")
+                args, kwargs = answer
+        loss = step(*args, **kwargs)
+        optimizer._opt_called = True
+        for hook in (*optimizer._hooks("step_post").values(), *_global_optimizer_post_hooks.values()):
+            hook(optimizer, args, kwargs)
+        return loss
+
+    vars(hooked)["hooked"] = True
+    return hooked
+
+
+# Other libraries' optimizers import the next three.
+
+
+def _use_grad_for_differentiable(step: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(step)
+    def in_grad_mode(optimizer: Optimizer, *args: Any, **kwargs: Any) -> Any:
+        with set_grad_enabled(bool(optimizer.defaults.get("differentiable"))):
+            return step(optimizer, *args, **kwargs)
+
+    return in_grad_mode
+
+
+def _default_to_fused_or_foreach(
+    params: list[Tensor], differentiable: bool, use_fused: bool = False
+) -> tuple[bool, bool]:
+    """Neither: a loop over the parameters is as fast here, and holds fewer temporaries."""
+    return False, False
+
+
+def _get_capturable_supported_devices(supports_xla: bool = True) -> list[str]:
+    return []
 
 
 def _read_params(given: Any) -> tuple[list[Tensor], list[str]]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight.core.dispatch import mutate
 from rushlight.ops.creation import zeros_like
 from rushlight.ops.optimizer import MomentumUpdate, SgdUpdate
-from rushlight.optim.fused import FusedOptimizer
+from rushlight.optim.fused import FusedOptimizer, update
 from rushlight.optim.optimizer import Group, ParamsT
 from rushlight.tensor import Tensor
 
@@ -55,12 +54,12 @@ class SGD(FusedOptimizer):
         if not momentum:
             plain = SgdUpdate(bool(group["maximize"]))
             for param in params:
-                mutate(plain, (param,), param._grad, lr, decay)
+                update(plain, (param,), param._grad, lr, decay)
             return
         op, dampening = MomentumUpdate(bool(group["maximize"]), bool(group["nesterov"])), float(group["dampening"])
         for param in params:
             if param in new_state:  # The first velocity is the whole gradient, undamped.
-                mutate(op, (param, new_state[param]["momentum_buffer"]), param._grad, lr, decay, momentum, 0.0)
+                update(op, (param, new_state[param]["momentum_buffer"]), param._grad, lr, decay, momentum, 0.0)
                 self.state[param].update(new_state.pop(param))
             else:
-                mutate(op, (param, self.state[param]["momentum_buffer"]), param._grad, lr, decay, momentum, dampening)
+                update(op, (param, self.state[param]["momentum_buffer"]), param._grad, lr, decay, momentum, dampening)
