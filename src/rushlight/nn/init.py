@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Callable
-
-import numpy as np
+from typing import ParamSpec
 
 from rushlight.core.modes import no_grad
+from rushlight.core.old import warn_once
 from rushlight.core.random import Generator
+from rushlight.ops.linalg.factoring import qr
+from rushlight.ops.random import randperm
 from rushlight.tensor import Tensor
+
+P = ParamSpec("P")
 
 _LINEAR = ("linear", "sigmoid", *(f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)))
 _GAINS = dict.fromkeys(_LINEAR, 1) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
@@ -51,6 +55,8 @@ def trunc_normal_(
     """Draw from the part of a normal distribution between `a` and `b`, by rejection."""
     if not (std > 0 and a <= b):
         raise RuntimeError(f"trunc_normal_: needs std > 0 and a <= b, but got std={std}, a={a} and b={b}")
+    if tensor.device.type == "meta":
+        return tensor
     if not a - 2 * std <= mean <= b + 2 * std:
         warnings.warn(f"trunc_normal_: mean is more than 2 std from [a, b] = [{a}, {b}]", stacklevel=2)
 
@@ -145,15 +151,23 @@ def kaiming_normal_(
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
     """Make the rows orthonormal, or the columns if they are fewer. Trailing dimensions count as one."""
     _require_dims("orthogonal_", tensor, 2)
-    if not tensor.numel():
+    if not tensor.numel() or tensor.device.type == "meta":
         return tensor
-    matrix = tensor.new_empty((len(tensor), tensor.numel() // len(tensor))).normal_(generator=generator).cpu()
-    tall = matrix.numpy().T if matrix.shape[0] < matrix.shape[1] else matrix.numpy()
-    q, r = np.linalg.qr(tall)
+    matrix = tensor.new_empty((len(tensor), tensor.numel() // len(tensor))).normal_(generator=generator)
+    tall = matrix.T if matrix.shape[0] < matrix.shape[1] else matrix
+    q, r = qr(tall)
     # QR leaves the sign of each column open. Fixing it makes every orthogonal matrix equally likely.
-    tall[...] = q * np.sign(r.diagonal())
+    tall.copy_(q * r.diagonal().sign())
     with no_grad():
         return tensor.copy_(matrix.view(tensor.shape)).mul_(gain)
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Draw from a normal distribution, and set the share `sparsity` of each column to zero."""
+    _require_dims("sparse_", tensor, 2, 2)
+    for column in normal_(tensor, 0.0, std, generator).detach().unbind(1):
+        column[randperm(len(column))[: math.ceil(sparsity * len(column))]] = 0
+    return tensor
 
 
 def _reset_affine(weight: Tensor, bias: Tensor | None) -> None:
@@ -175,14 +189,44 @@ def _xavier_deviation(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / sum(_calculate_fan_in_and_fan_out(tensor)))
 
 
-def _kaiming_deviation(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
     if mode.lower() not in fans:
         raise ValueError(f"kaiming: mode must be 'fan_in' or 'fan_out', not {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(fans[mode.lower()] or 1)  # Only empty tensors have no fan.
+    return fans[mode.lower()]
+
+
+def _kaiming_deviation(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    fan = _calculate_correct_fan(tensor, mode) or 1  # Only empty tensors have none.
+    return calculate_gain(nonlinearity, slope) / math.sqrt(fan)
 
 
 def _require_dims(name: str, tensor: Tensor, least: int, most: float = math.inf) -> None:
     if not least <= tensor.ndim <= most:
         wanted = least if least == most else f"at least {least}" if most == math.inf else f"{least} to {most}"
         raise ValueError(f"{name}: needs a tensor of {wanted} dimensions, but got shape {tuple(tensor.shape)}")
+
+
+def _without_underscore(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
+    def old_name(*args: P.args, **kwargs: P.kwargs) -> Tensor:
+        warn_once(f"nn.init.{function.__name__[:-1]}", f"nn.init.{function.__name__}")
+        return function(*args, **kwargs)
+
+    return old_name
+
+
+uniform = _without_underscore(uniform_)
+normal = _without_underscore(normal_)
+constant = _without_underscore(constant_)
+eye = _without_underscore(eye_)
+dirac = _without_underscore(dirac_)
+xavier_uniform = _without_underscore(xavier_uniform_)
+xavier_normal = _without_underscore(xavier_normal_)
+kaiming_uniform = _without_underscore(kaiming_uniform_)
+kaiming_normal = _without_underscore(kaiming_normal_)
+orthogonal = _without_underscore(orthogonal_)
+sparse = _without_underscore(sparse_)
+
+# Libraries call these, or replace them to skip initialisation.
+_no_grad_uniform_, _no_grad_normal_, _no_grad_trunc_normal_ = uniform_, normal_, trunc_normal_
+_no_grad_fill_, _no_grad_zero_ = constant_, zeros_

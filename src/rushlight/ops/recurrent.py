@@ -1,6 +1,8 @@
-"""The LSTM: one product for the inputs of all time steps, and one primitive for the recurrence."""
+"""Recurrent layers. One product serves the inputs of all time steps, and the LSTM's recurrence is one primitive."""
 
 from __future__ import annotations
+
+from collections.abc import Callable
 
 from rushlight.core.checks import require_floating, require_same_dtype
 from rushlight.core.dispatch import apply_many
@@ -11,6 +13,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.joining import cat, stack
 from rushlight.ops.product import addmm, linear
 
+State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c).
 _Gradients = tuple[Tensor | None, ...]
 
 
@@ -106,13 +109,13 @@ def _backward_in_steps(
 
 def lstm_layer(
     input: Tensor,
-    state: tuple[Tensor, Tensor],
+    state: State,
     weight_ih: Tensor,
     weight_hh: Tensor,
     bias_ih: Tensor | None = None,
     bias_hh: Tensor | None = None,
     weight_hr: Tensor | None = None,
-) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+) -> tuple[Tensor, State]:
     """One layer over `input` of shape (steps, batch, features). Returns each step's state, and the last (h, c)."""
     bias = bias_hh if bias_ih is None else bias_ih if bias_hh is None else bias_ih + bias_hh
     inputs = linear(input, weight_ih, bias)
@@ -125,3 +128,49 @@ def lstm_layer(
         state = linear(out.squeeze(0), weight_hr), cells.squeeze(0)
         states.append(state[0])
     return stack(states), state
+
+
+def gru_layer(
+    input: Tensor,
+    state: State,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias_ih: Tensor | None = None,
+    bias_hh: Tensor | None = None,
+) -> tuple[Tensor, State]:
+    sizes = [2 * weight_hh.shape[1], weight_hh.shape[1]]
+
+    def advance(step: Tensor, h: Tensor) -> Tensor:
+        (gates, new), (recurrent_gates, recurrent_new) = (
+            step.split(sizes, 1),
+            linear(h, weight_hh, bias_hh).split(sizes, 1),
+        )
+        reset, keep = (gates + recurrent_gates).sigmoid().chunk(2, 1)
+        candidate = new.addcmul(reset, recurrent_new).tanh()
+        return candidate.addcmul(keep, h - candidate)
+
+    return _scan(advance, linear(input, weight_ih, bias_ih), *state)
+
+
+def elman_layer(
+    activation: Callable[[Tensor], Tensor],
+    input: Tensor,
+    state: State,
+    weight_ih: Tensor,
+    weight_hh: Tensor,
+    bias_ih: Tensor | None = None,
+    bias_hh: Tensor | None = None,
+) -> tuple[Tensor, State]:
+    return _scan(
+        lambda step, h: activation(step + linear(h, weight_hh, bias_hh)), linear(input, weight_ih, bias_ih), *state
+    )
+
+
+def _scan(advance: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, h: Tensor) -> tuple[Tensor, State]:
+    if not len(inputs):
+        raise RuntimeError(f"Expected sequence length to be larger than 0 in RNN, but got shape {tuple(inputs.shape)}")
+    states = []
+    for step in inputs.unbind(0):
+        h = advance(step, h)
+        states.append(h)
+    return stack(states), (h,)

@@ -112,6 +112,9 @@ class Sequential(_ModuleSequence):
 
     __rmul__ = __mul__
 
+    def __imul__(self, count: int) -> Self:
+        return self.extend(list(self * count)[len(self) :])
+
     def forward(self, input: Any) -> Any:
         for module in self:
             input = module(input)
@@ -206,9 +209,7 @@ class ParameterList(Module):
         return getattr(self, str(_position(self, index, len(self))))
 
     def __setitem__(self, index: int, value: Any) -> None:
-        if isinstance(value, Tensor) and not isinstance(value, Parameter):
-            value = Parameter(value)
-        setattr(self, str(_position(self, index, len(self))), value)
+        setattr(self, str(_position(self, index, len(self))), _as_parameter(value))
 
     def append(self, value: Any) -> Self:
         self._size += 1
@@ -224,9 +225,106 @@ class ParameterList(Module):
         return self.extend(values)
 
     def extra_repr(self) -> str:
-        def describe(value: object) -> str:
-            if not isinstance(value, Tensor):
-                return f"Object of type: {type(value).__name__}"
-            return f"Parameter containing: [{value.dtype} of size {'x'.join(map(str, value.shape))}]"
+        return _describe_values(enumerate(self))
 
-        return "\n".join(f"  ({index}): {describe(value)}" for index, value in enumerate(self))
+
+class ParameterDict(Module):
+    """Tensors that are put in become parameters. Other objects are just kept."""
+
+    def __init__(self, parameters: Any = None) -> None:
+        super().__init__()
+        self._keys: dict[str, None] = {}
+        if parameters is not None:
+            self.update(parameters)
+
+    def __getitem__(self, key: str) -> Any:
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        setattr(self, key, _as_parameter(value))
+        self._keys[key] = None
+
+    def __delitem__(self, key: str) -> None:
+        del self._keys[key]
+        delattr(self, key)
+
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._keys)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._keys
+
+    def keys(self) -> KeysView[str]:
+        return self._keys.keys()
+
+    def values(self) -> Iterator[Any]:
+        return (self[key] for key in self)
+
+    def items(self) -> Iterator[tuple[str, Any]]:
+        return ((key, self[key]) for key in self)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self[key] if key in self._keys else default
+
+    def setdefault(self, key: str, default: Any = None) -> Any:
+        if key not in self:
+            self[key] = default
+        return self[key]
+
+    def pop(self, key: str) -> Any:
+        value = self[key]
+        del self[key]
+        return value
+
+    def popitem(self) -> tuple[str, Any]:
+        if not self._keys:
+            raise KeyError("popitem: the ParameterDict is empty")
+        key = next(reversed(self))
+        return key, self.pop(key)
+
+    def clear(self) -> None:
+        for key in list(self):
+            del self[key]
+
+    def copy(self) -> ParameterDict:
+        return ParameterDict(self)
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        return ParameterDict((key, default) for key in keys)
+
+    def update(self, parameters: Any) -> None:
+        """As in PyTorch, the keys of a plain `dict` are sorted."""
+        items = dict(parameters)
+        is_plain = isinstance(parameters, Mapping) and not isinstance(parameters, OrderedDict)
+        for key in sorted(items) if is_plain else items:
+            self[key] = items[key]
+
+    def __or__(self, other: Any) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
+
+    def extra_repr(self) -> str:
+        return _describe_values(self.items(), legacy_types=True)
+
+
+def _as_parameter(value: Any) -> Any:
+    return Parameter(value) if isinstance(value, Tensor) and not isinstance(value, Parameter) else value
+
+
+def _describe_values(items: Iterable[tuple[object, object]], legacy_types: bool = False) -> str:
+    def describe(value: object) -> str:
+        if not isinstance(value, Tensor):
+            return f"Object of type: {type(value).__name__}"
+        kind = value.type() if legacy_types else value.dtype
+        return f"Parameter containing: [{kind} of size {'x'.join(map(str, value.shape))}]"
+
+    return "\n".join(f"  ({key}): {describe(value)}" for key, value in items)

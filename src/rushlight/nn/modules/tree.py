@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Self, TypeVar, cast
 
-from rushlight.nn.parameter import Parameter
+from rushlight.core.hooks import HookTable, RemovableHandle
+from rushlight.nn.parameter import Buffer, Parameter
 from rushlight.tensor import Tensor
 
 if TYPE_CHECKING:
@@ -14,6 +15,20 @@ if TYPE_CHECKING:
 Member = TypeVar("Member", bound=Tensor)
 
 _TABLES = ("_parameters", "_buffers", "_modules")
+_registration_hooks: dict[str, HookTable] = {table: {} for table in _TABLES}
+
+
+def register_module_parameter_registration_hook(hook: Callable[..., Any]) -> RemovableHandle:
+    """Call `hook(module, name, parameter)` when any module is given a parameter. It may return a replacement."""
+    return RemovableHandle(_registration_hooks["_parameters"], hook)
+
+
+def register_module_buffer_registration_hook(hook: Callable[..., Any]) -> RemovableHandle:
+    return RemovableHandle(_registration_hooks["_buffers"], hook)
+
+
+def register_module_module_registration_hook(hook: Callable[..., Any]) -> RemovableHandle:
+    return RemovableHandle(_registration_hooks["_modules"], hook)
 
 
 class ModuleTree:
@@ -24,8 +39,9 @@ class ModuleTree:
 
     _parameters: dict[str, Parameter | None]
     _buffers: dict[str, Tensor | None]
-    _modules: dict[str, Module | None]
     _non_persistent_buffers_set: set[str]
+    if TYPE_CHECKING:  # transformers evaluates its models' annotations, and `Module` is not defined here.
+        _modules: dict[str, Module | None]
 
     def __init__(self) -> None:
         vars(self).update(_parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
@@ -37,12 +53,12 @@ class ModuleTree:
         self._check_member("parameter", "_parameters", name, param, Parameter)
         if param is not None and param.grad_fn is not None:
             raise ValueError(f"Cannot assign non-leaf Tensor to parameter '{name}'. Wrap it in nn.Parameter")
-        self._parameters[name] = param
+        self._store("_parameters", name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Hold a tensor that moves with the module but is not trained. If `persistent`, it is in the `state_dict`."""
         self._check_member("buffer", "_buffers", name, tensor, Tensor)
-        self._buffers[name] = tensor
+        self._store("_buffers", name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -50,10 +66,16 @@ class ModuleTree:
 
     def add_module(self, name: str, module: Module | None) -> None:
         self._check_member("module", "_modules", name, module, ModuleTree)
-        self._modules[name] = module
+        self._store("_modules", name, module)
 
     def register_module(self, name: str, module: Module | None) -> None:
         self.add_module(name, module)
+
+    def _store(self, table: str, name: str, value: object) -> None:
+        for hook in _registration_hooks[table].values():
+            if (replacement := hook(self, name, value)) is not None:
+                value = replacement
+        vars(self)[table][name] = value
 
     def _check_member(self, kind: str, table: str, name: str, value: object, expected: type) -> None:
         if table not in vars(self):
@@ -87,7 +109,9 @@ class ModuleTree:
             if "_modules" not in fields or not isinstance(value, ModuleTree | None):
                 self.add_module(name, value)  # Raises the fitting error.
             self._forget(name, keep="_modules")
-            self._modules[name] = cast("Module | None", value)
+            self._store("_modules", name, value)
+        elif isinstance(value, Buffer):
+            self.register_buffer(name, value, value.persistent)
         elif name in fields.get("_buffers", ()):
             self.register_buffer(name, value, name not in self._non_persistent_buffers_set)
         else:
@@ -174,7 +198,7 @@ class ModuleTree:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_tensors(lambda module: module._parameters, prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._parameters.items(), prefix, recurse, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         return (parameter for _, parameter in self.named_parameters(recurse=recurse))
@@ -182,22 +206,22 @@ class ModuleTree:
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named_tensors(lambda module: module._buffers, prefix, recurse, remove_duplicate)
+        return self._named_members(lambda module: module._buffers.items(), prefix, recurse, remove_duplicate)
 
     def buffers(self, recurse: bool = True) -> Iterator[Tensor]:
         return (buffer for _, buffer in self.named_buffers(recurse=recurse))
 
-    def _named_tensors(
+    def _named_members(
         self,
-        table: Callable[[ModuleTree], Mapping[str, Member | None]],
-        prefix: str,
-        recurse: bool,
-        remove_duplicate: bool,
+        get_members_fn: Callable[[ModuleTree], Iterable[tuple[str, Member | None]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Member]]:
         seen = set()
         owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else [(prefix, self)]
         for path, owner in owners:
-            for name, tensor in table(owner).items():
+            for name, tensor in get_members_fn(owner):
                 if tensor is not None and tensor not in seen:
                     if remove_duplicate:
                         seen.add(tensor)
