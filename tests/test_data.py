@@ -6,9 +6,9 @@ import warnings
 
 import numpy as np
 import pytest
+from both import error_of, same_on_both
 
 import rushlight
-from both import error_of, same_on_both
 from rushlight.utils.data import dataloader
 
 Pair = collections.namedtuple("Pair", "left right")

@@ -7,9 +7,9 @@ import pickle
 import numpy as np
 import pytest
 import torch as pytorch
+from both import error_of, same_on_both
 
 import rushlight
-from both import error_of, same_on_both
 
 pytestmark = pytest.mark.filterwarnings("ignore:TypedStorage is deprecated")
 DTYPES = ["bool", "uint8", "int64", "float16", "bfloat16", "float32", "float64", "complex64"]

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
+from both import same_on_both
 
 import rushlight
-from both import same_on_both
 
 
 def verdict(check, actual, expected, **options):

@@ -61,7 +61,7 @@ class Archive:
     """Opening it checks every record's place and size against the file's, so sizes can be trusted from then on."""
 
     def __init__(self, file: IO[bytes], end: int) -> None:
-        self._file, self._mapping = file, np.empty(0, np.uint8)
+        self._file, self.end, self._mapping = file, end, np.empty(0, np.uint8)
         with _as_damage():
             if not zipfile.is_zipfile(file):
                 raise truncated(f"it stops after {end} bytes, without the directory that ends a zip archive")

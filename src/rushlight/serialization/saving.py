@@ -114,8 +114,7 @@ def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
     """As in PyTorch, the gradient, the history and the hooks are left behind."""
     if is_lazy(tensor):
         return type(tensor), (tensor.requires_grad,)
-    has_own_state = type(tensor).__getstate__ is not object.__getstate__
-    state = tensor.__getstate__() if has_own_state else dict(vars(tensor))
+    state = tensor.__getstate__()
     hooks: OrderedDict[int, Any] = OrderedDict()
     if isinstance(tensor, Parameter):
         fields = detached(tensor), tensor.requires_grad, hooks

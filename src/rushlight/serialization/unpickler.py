@@ -6,9 +6,8 @@ any object that it can name, and overflows the C stack when it hashes a deep tup
 
 from __future__ import annotations
 
-import pickletools
 from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import IO, Any
 
 from rushlight.core import devices
@@ -16,16 +15,16 @@ from rushlight.core.spec import Size
 from rushlight.memory import OutOfMemoryError
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization import allowed
-from rushlight.serialization.errors import UnreadableFileError, damaged, truncated
+from rushlight.serialization.errors import UnreadableFileError, damaged
+from rushlight.serialization.scanning import GETS, OLD_STRINGS, PUTS, TEXTS, Source
 from rushlight.tensor import Tensor
 
-MAX_BYTES = 256 << 20
-MAX_DEPTH = 100  # Of tuples. Python frees deep lists and dicts without recursion, and never hashes them.
+MAX_BYTES, MAX_INSTRUCTIONS = 256 << 20, 16 << 20
+MAX_DEPTH = 100  # Of what can be hashed. Python frees deep lists and dicts without recursion.
 _WORK_PER_BYTE, _FREE_WORK = 32, 1 << 20  # Elements hashed or copied. A short pickle can use one object many times.
 
 _NUMBERS = {"INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"}
-_TEXTS = {"UNICODE", "SHORT_BINUNICODE", "BINUNICODE", "BINUNICODE8"}
-_LITERALS = _NUMBERS | _TEXTS | {"SHORT_BINBYTES", "BINBYTES", "BINBYTES8", "BYTEARRAY8"}
+_LITERALS = _NUMBERS | TEXTS | {"SHORT_BINBYTES", "BINBYTES", "BINBYTES8", "BYTEARRAY8"}
 _FRESH: dict[str, Callable[[], Any]] = {
     "NONE": lambda: None,
     "NEWTRUE": lambda: True,
@@ -35,63 +34,24 @@ _FRESH: dict[str, Callable[[], Any]] = {
     "EMPTY_DICT": dict,
     "EMPTY_SET": set,
 }
-_PUTS, _GETS = {"PUT", "BINPUT", "LONG_BINPUT"}, {"GET", "BINGET", "LONG_BINGET"}
 
 
 def check_size(size: int) -> None:
     if size > MAX_BYTES:
-        raise UnreadableFileError(
-            f"its Python objects, apart from tensors, take more than the {MAX_BYTES >> 20} MiB that weights_only "
-            "accepts. If you trust the file, pass `weights_only=False`"
-        )
+        raise _unaccepted(f"takes more than {MAX_BYTES >> 20} MiB, not counting tensors")
 
 
-class _Source:
-    """The next `size` bytes of a file. A length that the pickle claims is checked before it is read."""
-
-    def __init__(self, file: IO[bytes], size: int) -> None:
-        self._file, self._size, self.consumed = file, size, 0
-
-    def read(self, count: int) -> bytes:
-        self.consumed += count
-        if self.consumed > self._size:
-            raise truncated("its pickle stops in the middle")
-        check_size(self.consumed)
-        return self._file.read(count)
-
-    def readline(self) -> bytes:
-        line = self._file.readline(MAX_BYTES)
-        self.consumed += len(line)
-        if not line.endswith(b"\n"):
-            raise truncated("its pickle stops in the middle")
-        return line
-
-    def instructions(self) -> Iterator[tuple[str, Any]]:
-        return ((opcode.name, argument) for opcode, argument, _ in pickletools.genops(self))  # type: ignore[arg-type]
-
-
-def named_globals(file: IO[bytes], size: int) -> set[str]:
-    """The names in a pickle, found without running it."""
-    found: set[str] = set()
-    memo: dict[int, Any] = {}
-    below = top = None  # Protocol 4 takes a name from the last two values that were pushed.
-    for opcode, argument in _Source(file, size).instructions():
-        if opcode in ("GLOBAL", "INST"):
-            found.add(allowed.full_name(*argument.split(" ", 1)))
-        elif opcode == "STACK_GLOBAL":
-            found.add(allowed.full_name(str(below), str(top)))
-        if opcode in _PUTS or opcode == "MEMOIZE":
-            memo[len(memo) if argument is None else argument] = top
-        elif opcode != "FRAME":
-            below, top = top, memo.get(argument) if opcode in _GETS else argument if opcode in _TEXTS else None
-    return found
+def _unaccepted(what: str) -> UnreadableFileError:
+    return UnreadableFileError(
+        f"its pickle {what}, which weights_only does not accept. If you trust the file, pass `weights_only=False`"
+    )
 
 
 class Unpickler:
     def __init__(
         self, file: IO[bytes], size: int, persistent_load: Callable[[Any], Any], encoding: str, errors: str = "strict"
     ) -> None:
-        self._source, self._persistent_load = _Source(file, size), persistent_load
+        self._source, self._persistent_load = Source(file, size), persistent_load
         self._encoding, self._errors = encoding, errors
         self._added = allowed.added()
         self._trusted = set(map(id, self._added.values()))
@@ -104,7 +64,9 @@ class Unpickler:
 
     def load(self) -> Any:
         try:
-            for opcode, argument in self._source.instructions():
+            for count, (opcode, argument) in enumerate(self._source.instructions()):
+                if count == MAX_INSTRUCTIONS:
+                    raise _unaccepted(f"has more than {MAX_INSTRUCTIONS} instructions")
                 self._step(opcode, argument)
             return self._stack.pop()
         except (UnreadableFileError, OutOfMemoryError, MemoryError, OSError):
@@ -116,9 +78,9 @@ class Unpickler:
         stack = self._stack
         if opcode in _LITERALS:
             stack.append(argument)
-        elif opcode in _PUTS:
+        elif opcode in PUTS:
             self._memo[argument] = stack[-1]
-        elif opcode in _GETS:
+        elif opcode in GETS:
             stack.append(self._memo[argument])
         elif opcode in _FRESH:
             stack.append(_FRESH[opcode]())
@@ -142,7 +104,7 @@ class Unpickler:
                 self._gather("SETITEMS", self._take(2))
             case "MEMOIZE":
                 self._memo[len(self._memo)] = self._stack[-1]
-            case "STRING" | "BINSTRING" | "SHORT_BINSTRING":  # Python 2's, which pickletools has read as Latin-1.
+            case _ if opcode in OLD_STRINGS:
                 raw = argument.encode("latin1")
                 push(raw if self._encoding == "bytes" else raw.decode(self._encoding, self._errors))
             case "GLOBAL":
@@ -154,11 +116,11 @@ class Unpickler:
             case "REDUCE":
                 function, args = self._take(2)
                 self._check_call(function, args)
-                push(function(*args))
+                push(self._measured(function(*args)))
             case "NEWOBJ":
                 cls, args = self._take(2)
                 self._check_call(cls, args)
-                push(cls.__new__(cls, *args))
+                push(self._measured(cls.__new__(cls, *args)))
             case "BUILD":
                 (state,) = self._take(1)
                 self._build(self._stack[-1], state)
@@ -167,10 +129,7 @@ class Unpickler:
             case "PROTO" | "FRAME" | "STOP":
                 pass
             case _:
-                raise UnreadableFileError(
-                    f"its pickle uses the instruction {opcode}, which weights_only does not accept. If you trust the "
-                    "file, pass `weights_only=False`"
-                )
+                raise _unaccepted(f"uses the instruction {opcode}")
 
     def _take(self, count: int) -> list[Any]:
         return [self._stack.pop() for _ in range(count)][::-1]
@@ -181,7 +140,7 @@ class Unpickler:
                 self._stack.append(self._measured(tuple(items)))
             case "FROZENSET":
                 self._charge(items)
-                self._stack.append(frozenset(items))
+                self._stack.append(self._measured(frozenset(items)))
             case "LIST":
                 self._stack.append(items)
             case "DICT":
@@ -205,11 +164,13 @@ class Unpickler:
             raise allowed.refusal(f"{type(target).__module__}.{type(target).__qualname__}")
         return target
 
-    def _measured(self, made: tuple[Any, ...]) -> tuple[Any, ...]:
+    def _measured(self, made: Any) -> Any:
+        if not isinstance(made, tuple | frozenset):
+            return made
         inner = [self._tuples[id(each)] for each in made if id(each) in self._tuples]
         depth = 1 + max((each[0] for each in inner), default=0)
         if depth > MAX_DEPTH:
-            raise UnreadableFileError(f"its tuples are nested more than {MAX_DEPTH} deep, which is the limit")
+            raise _unaccepted(f"has tuples nested more than {MAX_DEPTH} deep")
         self._tuples[id(made)] = depth, len(made) + sum(each[1] for each in inner), made
         return made
 
@@ -222,7 +183,7 @@ class Unpickler:
     def _spend(self, work: int) -> None:
         self._work += work
         if self._work > _FREE_WORK + _WORK_PER_BYTE * self._source.consumed:
-            raise UnreadableFileError("its pickle uses the same objects so often that it would expand without bound")
+            raise _unaccepted("uses the same objects so often that it would expand without bound")
 
     def _find(self, module: object, name: object) -> Any:
         if not isinstance(module, str) or not isinstance(name, str):
@@ -254,7 +215,7 @@ class Unpickler:
             type(target).__setstate__(target, state)
             return
         attributes, slots = state if type(state) is tuple and type(target) is not OrderedDict else (state, {})
-        if attributes:
+        if attributes is not None:
             vars(target).update(dict.items(attributes))
         for name, value in dict.items(slots):
             setattr(target, name, value)

@@ -89,6 +89,12 @@ class StorageMethods(TensorFields):
     def share_memory_(self) -> Self:
         raise NotImplementedError("share_memory_: Rushlight cannot share memory between processes")
 
+    def __getstate__(self) -> Any:
+        """The attributes that a program has set, with the slots of its subclass if it has any."""
+        _, slots = cast(Any, object.__getstate__(self))
+        own = {name: value for name, value in slots.items() if not hasattr(Tensor, name)}
+        return (dict(vars(self)), own) if own else dict(vars(self))
+
     def __setstate__(self, state: Any) -> None:
         """Take the attributes that were pickled, or the fields that PyTorch pickled before version 0.4."""
         this = cast(Tensor, self)
@@ -98,12 +104,12 @@ class StorageMethods(TensorFields):
             case data, _, _, requires_grad, _:
                 this.data, this.requires_grad = data, requires_grad
             case attributes, slots:
-                vars(self).update(attributes or {})
-                for name, value in slots.items():  # A file may fill a subclass's slots, but not the engine's.
+                vars(self).update(dict.items(attributes or {}))
+                for name, value in dict.items(slots):  # A file may fill a subclass's slots, but not the engine's.
                     if isinstance(getattr(type(self), name, None), MemberDescriptorType) and not hasattr(Tensor, name):
                         setattr(self, name, value)
             case _:
-                vars(self).update(state or {})
+                vars(self).update(dict.items(state or {}))
 
     __dlpack__ = dlpack.export
     __dlpack_device__ = dlpack.device_of

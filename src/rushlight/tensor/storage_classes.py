@@ -5,7 +5,6 @@ from __future__ import annotations
 import mmap
 import operator
 import os
-import reprlib
 import weakref
 from collections.abc import Iterator
 from typing import Any, ClassVar, Self
@@ -273,7 +272,7 @@ def claimed_spec(size: Any, stride: Any, dtype: dtypes.dtype, device: devices.de
     """The spec of the sizes and strides that a file claims."""
     for numbers in size, stride:
         if not isinstance(numbers, tuple | list) or len(numbers) > MAX_DIMS or not all(map(is_count, numbers)):
-            raise ValueError(f"a tensor claims the impossible sizes or strides {reprlib.repr(numbers)}")
+            raise ValueError(f"a tensor's sizes and strides must be at most {MAX_DIMS} integers, and none negative")
     if len(size) != len(stride):
         raise ValueError(f"a tensor claims {len(size)} sizes but {len(stride)} strides")
     return Spec.of(size, dtype, device, tuple(stride))
@@ -284,9 +283,11 @@ def claimed_view(storage: Any, offset: Any, size: Any, stride: Any) -> Tensor:
     if not isinstance(storage, TypedStorage):
         raise TypeError(f"a tensor needs a storage, but has a {type(storage).__name__}")
     spec = claimed_spec(size, stride, storage.dtype, storage.device)
-    if not is_count(offset) or (spec.numel and offset + spec.span > storage.size()):
+    if not is_count(offset):
+        raise ValueError("a tensor's offset must be an integer, and not negative")
+    if spec.numel and offset + spec.span > storage.size():
         raise ValueError(
-            f"a tensor claims size {spec.shape}, stride {spec.strides} and offset {reprlib.repr(offset)}, which lie "
+            f"a tensor claims size {spec.shape}, stride {spec.strides} and offset {offset}, which lie "
             f"outside its storage of {storage.size()} elements"
         )
     return new_tensor(storage._storage, spec, offset)
