@@ -2,7 +2,6 @@
 
 import copy
 import io
-import pickle
 
 import pytest
 import torch as oracle
@@ -112,37 +111,31 @@ def test_buffer_and_parameter_dict(torch):
     return module.state_dict(), dict(module.named_buffers()), repr(module), popped, list(table | table), kinds
 
 
-def double_with_kwargs(module, args, kwargs, output):
-    return output * 2
+def halve_with_kwargs(module, args, kwargs, output):
+    return (output[0] / 2,)
 
 
-def _tensor(values, is_parameter):
-    return rushlight.nn.Parameter(rushlight.tensor(values)) if is_parameter else rushlight.tensor(values)
-
-
+@pytest.mark.parametrize("writer, reader", [(oracle, rushlight), (rushlight, oracle)])
 @pytest.mark.parametrize(
     "make",
     [
         lambda nn: nn.GRU(4, 4, 2),
+        lambda nn: nn.utils.spectral_norm(nn.Linear(4, 4)),
         lambda nn: nn.RNNCell(4, 4, nonlinearity="relu"),
         lambda nn: nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 8, 0.0), 2, enable_nested_tensor=False),
     ],
 )
-def test_modules_pickled_by_pytorch_run(make):
-    class Writer(pickle.Pickler):
-        def reducer_override(self, value):
-            return (_tensor, (value.tolist(), value.requires_grad)) if oracle.is_tensor(value) else NotImplemented
-
-    class Reader(pickle.Unpickler):
-        def find_class(self, module, name):
-            return super().find_class(module.replace("torch", "rushlight"), name)
-
-    theirs, file, x = make(oracle.nn), io.BytesIO(), oracle.randn(3, 4)
-    theirs.register_forward_hook(double_with_kwargs, with_kwargs=True)
-    Writer(file).dump(theirs)
-    ours = Reader(io.BytesIO(file.getvalue())).load()
-    assert repr(ours) == repr(theirs)
-    assert_same(ours(rushlight.tensor(x.tolist())), theirs(x))
+def test_whole_modules_pass_both_ways(make, writer, reader):
+    writer.manual_seed(0)
+    saved, file, x = make(writer.nn), io.BytesIO(), writer.arange(12.0).view(3, 4) / 12
+    if writer is oracle:
+        saved.register_forward_hook(halve_with_kwargs, with_kwargs=True)
+    writer.save(saved, file)
+    loaded = reader.load(io.BytesIO(file.getvalue()), weights_only=False)
+    loaded.load_state_dict(loaded.state_dict())
+    results = {writer: saved(x)[0], reader: loaded(reader.tensor(x.tolist()))[0]}
+    assert repr(loaded) == repr(saved)
+    assert_same(results[rushlight], results[oracle])
 
 
 def test_old_init_names_work_and_warn_once(recwarn, monkeypatch):

@@ -131,3 +131,20 @@ def test_layers_train_under_autocast(name):
     out.sum().backward()
     assert (out - flat(layer(first(x)))[0]).abs().max() < 0.05
     assert all(parameter.grad.dtype is rushlight.float32 for parameter in layer.parameters())
+
+
+def test_a_budget_changes_no_bit_of_a_packed_and_hooked_model():
+    def gradients():
+        rushlight.manual_seed(0)
+        nn, lengths = rushlight.nn, [12 - index // 8 for index in range(64)]
+        encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(32, 4, 256), 4)
+        encoder.layers[1].register_full_backward_hook(lambda *grads: None)
+        gru = nn.GRU(32, 16, 2, dropout=0.1, bidirectional=True)
+        out, _ = gru(nn.utils.rnn.pack_padded_sequence(encoder(rushlight.randn(12, 64, 32)), lengths))
+        nn.utils.rnn.pad_packed_sequence(out)[0].square().mean().backward()
+        return [parameter.grad.tolist() for parameter in encoder.parameters()]
+
+    expected, before = gradients(), rushlight.memory.stats()
+    with rushlight.memory.budget(before.allocated + 7 * 2**20):
+        assert gradients() == expected
+    assert rushlight.memory.stats().recomputed_bytes > before.recomputed_bytes

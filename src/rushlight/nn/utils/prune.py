@@ -105,6 +105,7 @@ class _ByAmount(BasePruningMethod):
     """`amount` is a count if it is an integer, and a share if it is a float."""
 
     PRUNING_TYPE = "unstructured"
+    amount: float
 
     def __init__(self, amount: float) -> None:
         if not isinstance(amount, numbers.Real):

@@ -159,7 +159,7 @@ def unpad_sequence(
     padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
 ) -> list[Tensor]:
     sequences = padded_sequences.unbind(0 if batch_first else 1)
-    return [sequence[: int(length)].clone() for sequence, length in zip(sequences, lengths, strict=True)]
+    return [sequence[:length].clone() for sequence, length in zip(sequences, as_tensor(lengths).tolist(), strict=True)]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:

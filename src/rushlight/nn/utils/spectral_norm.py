@@ -75,6 +75,13 @@ class SpectralNormStateDictHook:
             local_metadata.setdefault("spectral_norm", {})[f"{self.fn.name}.version"] = 1
 
 
+class SpectralNormLoadStateDictPreHook:
+    """Modules that PyTorch pickled hold one, to convert states from before version 1.0. Rushlight converts none."""
+
+    def __call__(self, *args: object) -> None:
+        pass
+
+
 def spectral_norm(
     module: Layer, name: str = "weight", n_power_iterations: int = 1, eps: float = 1e-12, dim: int | None = None
 ) -> Layer:

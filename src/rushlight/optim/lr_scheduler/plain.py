@@ -155,7 +155,7 @@ class LinearLR(_ByFactor):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return _linear(self.start_factor, self.end_factor, _progress(epoch, self.total_iters))
+        return float(_linear(self.start_factor, self.end_factor, _progress(epoch, self.total_iters)))
 
 
 class PolynomialLR(_ByFactor):
