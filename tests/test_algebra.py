@@ -21,6 +21,12 @@ def test_einsum_spellings(torch):
 
 
 @same_on_both
+def test_numpys_keywords(torch):
+    a = torch.randn(2, 3)
+    return torch.linalg.norm(a, axis=1, keepdims=True), torch.cross(a, a.exp(), axis=1), torch.fft.irfft(a, axis=0)
+
+
+@same_on_both
 def test_bad_equations(torch):
     a = torch.ones(2, 3)
     equations = "ij,jk", "ij", "ijk,ij", "i1,ij", "ii,ij", "ij,ij->ii", "ij,ij->k", "......,ij", "i.,ij"

@@ -3,6 +3,7 @@
 import copy
 import itertools
 import math
+import pickle
 
 import pytest
 import torch as oracle
@@ -150,6 +151,11 @@ _PAIRS = [(name, name) for name in ALL if name not in _WITHOUT_KL]
 def test_kl_divergence(torch, names):
     (p, ours), (q, theirs) = (build(torch, name) for name in names)
     return with_gradients(torch, torch.distributions.kl_divergence(p, q), (*ours, *theirs))
+
+
+@same_on_both
+def test_pickling(torch):
+    return pickle.loads(pickle.dumps(squashed(torch.distributions, torch.ones(2), torch.ones(2)))).sample()
 
 
 @same_on_both

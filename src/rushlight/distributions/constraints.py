@@ -16,6 +16,10 @@ from rushlight.tensor import Tensor
 _SLACK = 1e-6  # For the rounding of sums and of symmetric products.
 
 
+def _camel_case(name: str) -> str:
+    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+
+
 class Constraint:
     """`check` gives a bool for each event, which takes up the last `event_dim` dimensions."""
 
@@ -26,11 +30,13 @@ class Constraint:
         raise NotImplementedError
 
     def __repr__(self) -> str:
-        name = "".join(word.title() for word in type(self).__name__.split("_"))
+        name = _camel_case(type(self).__name__)
         return f"{name}({', '.join(f'{key}={value}' for key, value in vars(self).items())})"
 
 
 class _Predicate(Constraint):
+    """A constraint without parameters. It is pickled by its `name` in this module."""
+
     def __init__(self, name: str, test: Callable[[Tensor], Tensor], event_dim: int = 0, discrete: bool = False) -> None:
         self._name, self._test, self.event_dim, self.is_discrete = name, test, event_dim, discrete
 
@@ -38,7 +44,10 @@ class _Predicate(Constraint):
         return self._test(value)
 
     def __repr__(self) -> str:
-        return f"{self._name}()"
+        return f"{_camel_case(self._name)}()"
+
+    def __reduce__(self) -> str:
+        return self._name
 
 
 class _Dependent(Constraint):
@@ -152,15 +161,15 @@ def _symmetric_and(test: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tenso
 
 
 dependent = _Dependent()
-real = _Predicate("Real", lambda x: x == x)
+real = _Predicate("real", lambda x: x == x)
 real_vector = independent(real, 1)
-boolean = _Predicate("Boolean", lambda x: (x == 0) | (x == 1), discrete=True)
-one_hot = _Predicate("OneHot", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1), 1, discrete=True)
+boolean = _Predicate("boolean", lambda x: (x == 0) | (x == 1), discrete=True)
+one_hot = _Predicate("one_hot", lambda x: boolean.check(x).all(-1) & (x.sum(-1) == 1), 1, discrete=True)
 positive, nonnegative, unit_interval = greater_than(0.0), greater_than_eq(0.0), interval(0.0, 1.0)
 nonnegative_integer, positive_integer = integer_interval(0, math.inf), integer_interval(1, math.inf)
-simplex = _Predicate("Simplex", lambda x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < _SLACK), 1)
-symmetric = _Predicate("Symmetric", _is_symmetric, 2)
-lower_triangular = _Predicate("LowerTriangular", lambda a: (a.tril() == a).flatten(-2).all(-1), 2)
-lower_cholesky = _Predicate("LowerCholesky", lambda a: lower_triangular.check(a) & (diagonal(a) > 0).all(-1), 2)
-positive_definite = _Predicate("PositiveDefinite", _symmetric_and(lambda a: cholesky_ex(a).info == 0), 2)
-positive_semidefinite = _Predicate("PositiveSemidefinite", _symmetric_and(lambda a: (eigvalsh(a) >= 0).all(-1)), 2)
+simplex = _Predicate("simplex", lambda x: (x >= 0).all(-1) & ((x.sum(-1) - 1).abs() < _SLACK), 1)
+symmetric = _Predicate("symmetric", _is_symmetric, 2)
+lower_triangular = _Predicate("lower_triangular", lambda a: (a.tril() == a).flatten(-2).all(-1), 2)
+lower_cholesky = _Predicate("lower_cholesky", lambda a: lower_triangular.check(a) & (diagonal(a) > 0).all(-1), 2)
+positive_definite = _Predicate("positive_definite", _symmetric_and(lambda a: cholesky_ex(a).info == 0), 2)
+positive_semidefinite = _Predicate("positive_semidefinite", _symmetric_and(lambda a: (eigvalsh(a) >= 0).all(-1)), 2)

@@ -107,7 +107,7 @@ def _labels(text: str, ellipsis_rank: int) -> Labels:
 def _order(inputs: Sequence[Labels], output: Labels, shapes: Sequence[Shape]) -> Sequence[Sequence[int]]:
     if len(inputs) <= 2:
         return [range(len(inputs))]
-    import opt_einsum
+    import opt_einsum  # type: ignore[import-untyped]
 
     def spell(labels: Labels) -> str:
         return "".join(opt_einsum.get_symbol(label if label >= 0 else len(_LETTERS) - label) for label in labels)

@@ -16,6 +16,7 @@ from rushlight.ops.complex import conj
 from rushlight.ops.creation import Options, arange, empty
 from rushlight.ops.destination import deliver
 from rushlight.ops.joining import cat
+from rushlight.ops.spellings import numpy_spellings
 
 _OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
 
@@ -168,7 +169,7 @@ def _family(name: str) -> tuple[_OfOneDimension, _OfSeveralDimensions, _OfSevera
 
     for function, suffix in ((one, ""), (two, "2"), (many, "n")):
         function.__name__ = function.__qualname__ = name + suffix
-    return one, two, many
+    return numpy_spellings(one), numpy_spellings(two), numpy_spellings(many)
 
 
 fft, fft2, fftn = _family("fft")

@@ -87,6 +87,9 @@ def exponential(
 
 
 def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Unpack[Options]) -> Tensor:
+    if beta < 0:
+        raise ValueError(f"kaiser: beta must be non-negative, but is {beta}")
+
     def height(offsets: Tensor, span: int) -> Tensor:
         return (beta * (1 - (2 * offsets / span).square()).sqrt()).i0() / offsets.new_full((), beta).i0()
 
@@ -121,4 +124,4 @@ def bartlett_window(window_length: int, periodic: bool = True, **options: Unpack
 
 
 def kaiser_window(window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[Options]) -> Tensor:
-    return kaiser(_length("kaiser_window", window_length), beta=beta, sym=not periodic, **options)
+    return kaiser(_length("kaiser_window", window_length), beta=abs(beta), sym=not periodic, **options)

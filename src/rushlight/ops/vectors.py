@@ -11,6 +11,7 @@ from rushlight.ops.complex import conj
 from rushlight.ops.destination import deliver
 from rushlight.ops.joining import cat, stack
 from rushlight.ops.product import dot
+from rushlight.ops.spellings import numpy_spellings
 
 _DIRECT_ROWS = 25  # Up to this many points, `cdist` takes differences, which is slower and more accurate.
 _COMPUTE_MODES = "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
@@ -20,6 +21,7 @@ def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return dot(conj(input), other, out=out)
 
 
+@numpy_spellings
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     require_same_dtype("linalg.vecdot", x=tensor_spec("linalg.vecdot", x), y=tensor_spec("linalg.vecdot", y))
     if not x.dtype.is_differentiable:
@@ -27,6 +29,7 @@ def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) ->
     return deliver("linalg.vecdot", (conj(x) * y).sum(dim), out)
 
 
+@numpy_spellings
 def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     left, right = tensor_spec("cross", input), tensor_spec("cross", other)
     require_same_dtype("cross", input=left, other=right)
@@ -40,6 +43,7 @@ def linalg_cross(input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | N
     return deliver("cross", stack([a[i] * b[j] - a[j] * b[i] for i, j in ((1, 2), (2, 0), (0, 1))], dim), out)
 
 
+@numpy_spellings
 def cross(input: Tensor, other: Tensor, dim: int | None = None, *, out: Tensor | None = None) -> Tensor:
     """Without `dim`, this takes the first dimension of size 3."""
     shape = tensor_spec("cross", input).shape

@@ -17,6 +17,7 @@ from rushlight.ops.joining import cat
 from rushlight.ops.linalg.matrices import identity, matrices, require_inexact
 from rushlight.ops.linalg.solving import Cubic, inv, inv_ex
 from rushlight.ops.linalg.spectral import svdvals
+from rushlight.ops.spellings import numpy_spellings
 
 Dims: TypeAlias = int | Sequence[int] | None
 _MATRIX_ORDERS = "fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf
@@ -68,6 +69,7 @@ def _widened(name: str, x: Tensor, dtype: dtypes.dtype | None) -> Tensor:
     return x.to(dtype)
 
 
+@numpy_spellings
 def vector_norm(
     x: Tensor,
     ord: float = 2,
@@ -87,6 +89,7 @@ def _extreme(values: Tensor, order: float) -> Tensor:
     return values.amin(-1) if order < 0 else values.amax(-1) if values.shape[-1] else values.sum(-1)
 
 
+@numpy_spellings
 def matrix_norm(
     input: Tensor,
     ord: float | str = "fro",
@@ -113,6 +116,7 @@ def matrix_norm(
     return deliver(name, result.unsqueeze(min(dims)).unsqueeze(max(dims)) if keepdim else result, out)
 
 
+@numpy_spellings
 def norm(
     input: Tensor,
     ord: float | str | None = None,
