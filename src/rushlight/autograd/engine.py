@@ -247,11 +247,9 @@ def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
                 f"invalid gradient for {node.name()}: got {list(grad.shape)} but expected shape compatible with "
                 f"{list(spec.shape)}"
             ) from None
-    return (
-        grad
-        if grad._spec.dtype is spec.dtype and grad._spec.device is spec.device
-        else grad.to(spec.device, spec.dtype)
-    )
+    if grad._spec.dtype is spec.dtype and grad._spec.device is spec.device:
+        return grad
+    return (grad if spec.dtype.is_complex else grad.real).to(spec.device, spec.dtype)
 
 
 def _replaced(old: Gradients, new: Gradients | None, keep_on_none: bool = False) -> Slots:

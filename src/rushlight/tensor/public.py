@@ -195,9 +195,11 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
             self._view_version += 1
         return self
 
-    def resize_(self, *size: Any) -> Self:
-        """Take a contiguous shape over the same elements. If they are too few, the storage grows."""
-        spec = self._spec.new(as_ints("resize_", size))
+    def resize_(
+        self, *sizes: Any, size: Any = None, memory_format: formats.memory_format = formats.contiguous_format
+    ) -> Self:
+        """Take a dense shape over the same elements. If they are too few, the storage grows."""
+        spec = formats.formatted(self._spec.new(as_ints("resize_", sizes if size is None else size)), memory_format)
         if spec.shape == self._spec.shape:
             return self
         if self.requires_grad:
