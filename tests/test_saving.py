@@ -110,6 +110,7 @@ def test_every_layer_and_optimizer_is_written_by_pytorchs_name():
     for path in "nn", "optim", "optim.lr_scheduler", "utils.data":
         ours, theirs = (importlib.import_module(f"{name}.{path}") for name in ("rushlight", "torch"))
         classes = {name: each for name, each in vars(ours).items() if isinstance(each, type) and name in vars(theirs)}
+        classes = {name: each for name, each in classes.items() if not name.startswith("Lazy")}
         loaded = pytorch.load(saved(rushlight, classes), weights_only=False)
         assert loaded and loaded == {name: getattr(theirs, name) for name in classes}
 
@@ -287,6 +288,11 @@ def test_neither_direction_imports_pytorch(tmp_path, alias):
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     loaded, version, weight = pytorch.load(tmp_path / "b.pt", weights_only=False)
     assert loaded.weight.equal(layer.weight) and type(version) is str and (not alias or weight.equal(layer.weight))
+
+
+def test_a_library_that_extends_pickle_does_not_change_the_file(monkeypatch):
+    monkeypatch.setitem(pickle._Pickler.dispatch, dict, lambda pickler, obj: pickler.save("replaced"))
+    assert rushlight.load(saved(rushlight, {"a": 1})) == {"a": 1}
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ import os
 import pickle
 from collections import OrderedDict
 from collections.abc import Iterator
+from types import FunctionType, NoneType
 from typing import IO, Any
 
 from rushlight.backends.interface import Array
@@ -19,6 +20,11 @@ from rushlight.tensor import Tensor
 from rushlight.tensor.storage_classes import StorageHandle, TypedStorage, UntypedStorage
 
 DEFAULT_PROTOCOL = 2
+
+_STOCK_METHODS = {NoneType: "save_none", int: "save_long", FunctionType: "save_global"} | {
+    kind: f"save_{kind.__name__}"
+    for kind in (bool, float, bytes, bytearray, str, tuple, list, dict, set, frozenset, type)
+}
 
 
 def save(
@@ -64,12 +70,14 @@ def _pickler_class(pickle_module: Any) -> Any:
         raise NotImplementedError(
             f"save: pickle_module must be pickle, or one built on its Python pickler as dill is, not {pickle_module}"
         )
-    return type("Pickler", (_Pickler, base), {})
+    return type("Pickler", (_Pickler, base), {"dispatch": base.dispatch})
 
 
 class _Pickler(pickle._Pickler):
     """The pickler that is written in Python, since the compiled one would import `torch` to check each name."""
 
+    # Importing dill changes the inherited table, and files would then need dill to open.
+    dispatch = {kind: getattr(pickle._Pickler, name) for kind, name in _STOCK_METHODS.items()}  # noqa: RUF012
     storages: dict[int, tuple[str, StorageHandle]]  # By identity: the key in the file, and the storage.
     is_zip: bool
 

@@ -110,7 +110,7 @@ class StorageHandle:
         self.as_tensor()[index] = value
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.tolist())
+        yield from self.tolist()
 
     def tolist(self) -> Any:
         return self.as_tensor().tolist()

@@ -6,7 +6,7 @@ import functools
 import itertools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, Self
+from typing import Any, Generic, Self, cast
 
 from rushlight.core.random import Generator
 from rushlight.utils.data._utils.collate import default_collate as default_collate, default_convert as default_convert
@@ -86,7 +86,7 @@ class DataLoader(Generic[Sample_co]):
         elif batch_size is None and drop_last:
             raise ValueError("DataLoader: batch_size=None makes no batches, so it excludes drop_last")
 
-        self.dataset: Any = dataset
+        self.dataset = cast(Any, dataset)  # Whether it has a length is its own affair.
         if is_stream:
             sampler = _Endless()
         elif sampler is None:
