@@ -194,3 +194,32 @@ def test_random_slopes_lie_between_their_bounds():
     assert result.tolist() == (x * slopes).tolist() and slopes[0] == 1
     assert 0.1 <= slopes[1:].min() < 0.12 and 0.28 < slopes[1:].max() <= 0.3
     assert layer.eval()(x)[1].item() == pytest.approx(-0.2)
+
+
+@pytest.mark.parametrize(
+    ("name", "args"),
+    [
+        ("Linear", (3,)),
+        ("Conv2d", (6, 3, 1, 0, 1, 2)),
+        ("ConvTranspose2d", (3, 2)),
+        ("BatchNorm2d", ()),
+        ("InstanceNorm2d", ()),
+    ],
+)
+@same_on_both
+def test_lazy_layers_take_their_size_from_an_input_or_a_state(torch, name, args):
+    layer, loaded = (getattr(torch.nn, f"Lazy{name}")(*args) for _ in range(2))
+    before, weight, x = repr(layer), layer.weight, torch.randn(IMAGE)
+    result = layer(x)
+    loaded.load_state_dict(layer.state_dict())
+    loaded.num_features = 4  # PyTorch leaves it at 0, which its instance normalisation then rejects.
+    return before, repr(layer), layer.weight is weight, result, loaded(x), dict(loaded.state_dict())
+
+
+@same_on_both
+def test_adaptive_softmax(torch):
+    layer, x = torch.nn.AdaptiveLogSoftmaxWithLoss(16, 9, [2, 5], 2.0), torch.randn(5, 16)
+    output, loss = layer(x, torch.tensor([0, 8, 3, 1, 5]))
+    gradients = torch.autograd.grad(loss, list(layer.parameters()))
+    errors = error_of(layer, x[:1], torch.tensor([9])), error_of(torch.nn.AdaptiveLogSoftmaxWithLoss, 4, 9, [5, 2])
+    return repr(layer), output, gradients, layer.log_prob(x), layer.predict(x * 9), errors

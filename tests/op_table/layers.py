@@ -12,8 +12,9 @@ def activate_in_place(torch, name, x):
     return getattr(torch.nn.functional, name)(x * 1, inplace=True)
 
 
-def ctc_of_logits(torch, x, *args, **kwargs):
-    return torch.nn.functional.ctc_loss(x.log_softmax(-1), *args, **kwargs)
+def ctc_of_logits(torch, x, targets, *args, **kwargs):
+    """PyTorch misreads concatenated targets that have a stride."""
+    return torch.nn.functional.ctc_loss(x.log_softmax(-1), targets.contiguous(), *args, **kwargs)
 
 
 def interpolate_channels_last(torch, x, **kwargs):

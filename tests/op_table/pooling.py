@@ -93,7 +93,7 @@ ROWS = [
         ],
         errors=[
             raises("at least 0", sample(IMAGE, -1)),
-            raises("one int or a pair", sample(IMAGE, (2,))),
+            raises("one int or 2 of them", sample(IMAGE, (2,))),
             raises("must not be empty", sample(floats(2, 3, 0, 4), 2)),
             raises("torch.int64", sample(ints(1, 4, 4), 2)),
         ],

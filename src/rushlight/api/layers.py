@@ -24,6 +24,8 @@ from rushlight.ops.native_layers import (
     dropout_ as dropout_,
     embedding as embedding,
     feature_alpha_dropout as feature_alpha_dropout,
+    grid_sampler as grid_sampler,
+    grid_sampler_2d as grid_sampler_2d,
     group_norm as group_norm,
     instance_norm as instance_norm,
     layer_norm as layer_norm,

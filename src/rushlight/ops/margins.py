@@ -25,7 +25,8 @@ def check_margin(margin: float) -> None:
 def _require_same_rank(name: str, **tensors: Tensor) -> None:
     ranks = [tensor_spec(name, each).ndim for each in tensors.values()]
     if len(set(ranks)) > 1:
-        raise RuntimeError(f"{name}: {', '.join(tensors)} must have the same number of dimensions, but have {ranks}")
+        roles, found = (f"{', '.join(map(str, most))} and {last}" for *most, last in (tensors, ranks))
+        raise RuntimeError(f"{name}: {roles} must have the same number of dimensions, but have {found}")
 
 
 def triplet_margin_with_distance_loss(

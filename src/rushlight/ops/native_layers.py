@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight.core.tensor import Tensor
-from rushlight.ops import dropout as dropping, lookup, normalization
+from rushlight.ops import dropout as dropping, lookup, normalization, warping
 
 
 def dropout(input: Tensor, p: float, train: bool) -> Tensor:
@@ -92,3 +92,18 @@ def instance_norm(
     cudnn_enabled: bool,
 ) -> Tensor:
     return normalization.instance_norm(input, running_mean, running_var, weight, bias, use_input_stats, momentum, eps)
+
+
+def grid_sampler(
+    input: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+) -> Tensor:
+    """The modes are given by number."""
+    if interpolation_mode not in range(3) or padding_mode not in range(3):
+        raise RuntimeError(
+            f"grid_sampler: the modes must be 0, 1 or 2, but got {interpolation_mode} and {padding_mode}"
+        )
+    modes = warping.MODES[interpolation_mode], warping.PADDING_MODES[padding_mode]
+    return warping.grid_sample(input, grid, *modes, bool(align_corners))
+
+
+grid_sampler_2d = grid_sampler

@@ -36,7 +36,9 @@ def _margins(x: Tensor, mode: str, dim: int, before: int, after: int) -> tuple[T
 
 def _widen(x: Tensor, mode: str, dim: int, before: int, after: int) -> Tensor:
     if x.shape[dim] + before + after < 0:
-        raise RuntimeError(f"pad: ({before}, {after}) crops more than there is in dimension {dim} of shape {tuple(x.shape)}")
+        raise RuntimeError(
+            f"pad: ({before}, {after}) crops more than there is in dimension {dim} of shape {tuple(x.shape)}"
+        )
     # A circle closes over what is left after cropping, while a mirror still sees the whole.
     if mode == "circular":
         x, before, after = _crop(x, dim, before, after), max(before, 0), max(after, 0)

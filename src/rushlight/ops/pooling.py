@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -329,11 +330,12 @@ def avg_pool3d(
     size, window = spatial_size(name, input, 3), window_of(name, 3, kernel_size, stride, padding)
     if any(map(operator.lt, size, window[0])):
         raise RuntimeError(f"{name}: the input's size {size} is smaller than kernel_size {window[0]}")
-    across, down = ((*each, ceil_mode, count_include_pad) for each in _split_window(window))
+    across, down = _split_window(window)
+    average = functools.partial(avg_pool2d, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
     return pool_volumes(
         input,
-        lambda planes: avg_pool2d(planes, *across, None if divisor_override is None else 1),
-        lambda stacks: avg_pool2d(stacks, *down, divisor_override),
+        lambda planes: average(planes, *across, divisor_override=None if divisor_override is None else 1),
+        lambda stacks: average(stacks, *down, divisor_override=divisor_override),
     )
 
 

@@ -55,7 +55,7 @@ class Elu(Pointwise):
         return self.broadcast(x)
 
     def grad_x(self, grad: Tensor, x: Tensor, scale: float, depth: float, rate: float) -> Tensor:
-        return grad * where(x > 0, scale, (x.clamp(max=0) * rate).exp() * (depth * rate))
+        return grad * where(x > 0, scale, (x.masked_fill(x >= 0, 0) * rate).exp() * (depth * rate))
 
 
 @primitive

@@ -126,10 +126,11 @@ def interpolate(
         old, new, step = x.shape[dim], sizes[dim - 2], steps[dim - 2]
         if align_corners:
             step = (old - 1) / (new - 1) if new > 1 else 0.0
-        if new == old and (step == 1 or method in ("nearest", "linear") or antialias):
+        # Where a factor rounds to the same size, or to twice that, PyTorch forgets the factor in some modes.
+        if method == "nearest" and x.ndim == 4 and new in (old, 2 * old):
+            step = old / new
+        if new == old and (step == 1 or method == "linear" or antialias):
             continue
-        if method == "nearest" and new == 2 * old:
-            step = 0.5
         op = Resample(dim, method, old, new, step, bool(align_corners), bool(antialias))
         result = apply(op, result.float()).round().clamp(0, 255).to(x.dtype) if rounds else apply(op, result)
     layout = formats.suggested_format(x)

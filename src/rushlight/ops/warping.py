@@ -17,13 +17,14 @@ from rushlight.ops.joining import stack
 from rushlight.ops.rectifiers import hardtanh
 from rushlight.ops.selection import where
 
+MODES, PADDING_MODES = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
 _CUBIC_SLOPE = -0.75
 
 
 class _Tap(NamedTuple):
     """One neighbour along one dimension, for every point of the grid."""
 
-    index: Tensor
+    place: Tensor
     inside: Tensor
     weight: Tensor | float
 
@@ -79,9 +80,9 @@ def _taps(coordinates: Tensor, size: int, mode: str, padding_mode: str, align_co
 
 def _check_sampling(x: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
     name = "grid_sample"
-    if mode not in ("bilinear", "nearest", "bicubic"):
+    if mode not in MODES:
         raise ValueError(f"{name}: mode must be 'bilinear', 'nearest' or 'bicubic', not {mode!r}")
-    if padding_mode not in ("zeros", "border", "reflection"):
+    if padding_mode not in PADDING_MODES:
         raise ValueError(f"{name}: padding_mode must be 'zeros', 'border' or 'reflection', not {padding_mode!r}")
     require_same_dtype(name, input=tensor_spec(name, x), grid=tensor_spec(name, grid))
     require_floating(name, x._spec)
@@ -108,7 +109,8 @@ def grid_sample(
         indices, insides, weights = zip(*corner, strict=True)
         index = functools.reduce(operator.add, map(operator.mul, indices, steps)).expand(-1, input.shape[1], -1)
         values = where(functools.reduce(operator.and_, insides), planes.gather(2, index), 0)
-        return values * functools.reduce(operator.mul, weights)
+        weight: Tensor | float = functools.reduce(operator.mul, weights)
+        return values * weight
 
     total: Tensor = functools.reduce(operator.add, map(term, itertools.product(*axes)))
     return total.unflatten(2, grid.shape[1:-1])

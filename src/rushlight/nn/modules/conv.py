@@ -46,10 +46,15 @@ class _ConvNd(Module):
         self._check_settings()
         self._reversed_padding_repeated_twice = self._margins()
 
-        whole, split = (in_channels, out_channels) if transposed else (out_channels, in_channels)
-        self.weight = Parameter(empty(whole, split // groups, *self.kernel_size, device=device, dtype=dtype))
+        self.weight = Parameter(empty(self._weight_shape(), device=device, dtype=dtype))
         self.register_parameter("bias", Parameter(empty(out_channels, device=device, dtype=dtype)) if bias else None)
         self.reset_parameters()
+
+    def _weight_shape(self) -> Shape:
+        whole, split = (
+            (self.in_channels, self.out_channels) if self.transposed else (self.out_channels, self.in_channels)
+        )
+        return whole, split // self.groups, *self.kernel_size
 
     def _check_settings(self) -> None:
         name = type(self).__name__

@@ -79,7 +79,8 @@ class Embedding(_Table):
         sparse: bool = False,
     ) -> Self:
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(*_rows_and_width(embeddings), *options, embeddings, freeze)
+        rows, width = _rows_and_width(embeddings)
+        return cls(rows, width, *options, embeddings, freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.embedding(
@@ -126,7 +127,8 @@ class EmbeddingBag(_Table):
         padding_idx: int | None = None,
     ) -> Self:
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse, embeddings, include_last_offset, padding_idx
-        return cls(*_rows_and_width(embeddings), *options).requires_grad_(not freeze)
+        rows, width = _rows_and_width(embeddings)
+        return cls(rows, width, *options).requires_grad_(not freeze)
 
     def forward(self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None) -> Tensor:
         options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
