@@ -5,8 +5,10 @@ entries that need more care, with the reasons.
 """
 
 import functools
+import re
 import types
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -228,3 +230,10 @@ def test_entry(entry):
 def test_notes_name_entries_and_give_reasons():
     assert sorted(NOTES.keys() - {entry.full_name for entry in op_db}) == []
     assert all(note.reason for note in NOTES.values())
+
+
+def test_the_docs_list_what_is_missing():
+    page = (Path(__file__).parents[1] / "docs/compatibility.md").read_text(encoding="utf-8")
+    present, missing = coverage()
+    assert re.findall("`(.*?)`", page.split("### Missing entries")[1].split("##")[0]) == missing
+    assert f"has {len(present) + len(missing)} entries, and Rushlight has {len(present)} of them" in page
