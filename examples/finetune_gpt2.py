@@ -20,7 +20,7 @@ def main():
     parser.add_argument("--model", default="distilbert/distilgpt2", help="a name on the Hugging Face Hub, or a folder")
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--batch-size", type=int, default=4)
-    parser.add_argument("--context", type=int, default=128, help="tokens in each sample")
+    parser.add_argument("--context", type=int, default=256, help="tokens in each sample")
     parser.add_argument("--prompt", default="A function definition")
     parser.add_argument("--output", metavar="FOLDER", help="where to save the model")
     options = parser.parse_args()

@@ -6,7 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+import rushlight
 
 PROGRAMS = [
     "safetensors_files",
@@ -28,6 +31,20 @@ def results(tmp_path_factory):
     runs = [subprocess.Popen([sys.executable, *words, script, path, *RUNNABLE]) for path, words in launchers.items()]
     assert [run.wait() for run in runs] == [0, 0]
     return [json.loads(path.read_text()) for path in launchers]
+
+
+def test_image_codecs_keep_what_pillow_reads_and_writes(tmp_path):
+    pillow, codecs = pytest.importorskip("PIL.Image"), rushlight.ops.image
+    pixels, path = rushlight.randint(256, (3, 5, 7), dtype=rushlight.uint8), str(tmp_path / "image")
+    for encoded in codecs.encode_jpeg(pixels, 90), codecs.encode_png(pixels[:1], 6), codecs.encode_png(pixels, 6):
+        codecs.write_file(path, encoded)
+        with pillow.open(path) as picture:
+            expected = np.array(picture.convert("RGB")).transpose(2, 0, 1)
+        assert codecs.decode_image(codecs.read_file(path), 3).tolist() == expected.tolist()
+    assert codecs.decode_image(encoded).tolist() == pixels.tolist()
+    assert codecs.decode_image(encoded, 1).shape == (1, 5, 7)
+    with pytest.raises(RuntimeError, match="not a whole"):
+        codecs.decode_image(encoded[:60])
 
 
 def flattened(result):

@@ -39,11 +39,12 @@ def test_no_absent_name_hides_a_real_one():
         ("ao.quantization.quantize_dynamic", "out of scope"),
         ("quantize_per_tensor", "out of scope"),
         ("sparse_coo_tensor", "out of scope"),
+        ("Tensor.to_sparse", "out of scope"),
         ("sparse.mm", "out of scope"),
         ("distributed.init_process_group", "one process"),
         ("nn.parallel.DistributedDataParallel", "one process"),
         ("multiprocessing.spawn", "one process"),
-        ("ops.aten.add.Tensor", "no registry"),
+        ("ops.aten.add.Tensor", "registry"),
         ("profiler.profile", "no profiler"),
     ],
 )
@@ -64,11 +65,25 @@ def test_what_is_absent_can_be_imported_and_subclassed():
         Leaves()
 
 
-def test_a_custom_operator_fails_only_when_called():
-    operator = rushlight.library.custom_op("mine::twice", mutates_args=())(lambda x: 2 * x)
-    operator.register_fake(lambda x: x)
-    with pytest.raises(NotImplementedError, match=r"mine\.twice"):
-        operator(rushlight.ones(1))
+@same_on_both
+def test_a_custom_operator(torch):
+    def scaled(x, y, factor=3.0):
+        return x * y * factor
+
+    def setup_context(ctx, inputs, output):
+        ctx.save_for_backward(inputs[1] * inputs[2])
+
+    def backward(ctx, grad):
+        return grad * ctx.saved_tensors[0] * (ctx.needs_input_grad[:2] == (True, False)), None, None
+
+    schema = "(Tensor x, Tensor y, float factor=3.0) -> Tensor"
+    operator = torch.library.custom_op("mine::scaled", mutates_args=(), schema=schema)(scaled)
+    operator.register_fake(lambda x, y, factor=3.0: x)
+    x, y = torch.rand(3, requires_grad=True), torch.rand(3)
+    error = error_of(operator(x, y).sum().backward)
+    torch.library.register_autograd("mine::scaled", backward, setup_context=setup_context)
+    result = torch.ops.mine.scaled(x, y)
+    return error, result, torch.autograd.grad(result.sum(), x)
 
 
 @pytest.mark.parametrize("name", ["uint16", "float8_e4m3fn"])
@@ -112,6 +127,37 @@ def test_cuda_autocast_and_scaling_turn_themselves_off(torch):
         return scaler.is_enabled(), scaler.scale(x @ x)
 
 
+@pytest.mark.parametrize("cast", [False, True])
+@same_on_both
+def test_a_function_says_how_it_runs_under_autocast(torch, cast):
+    seen = []
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32 if cast else None)
+        def forward(ctx, x):
+            seen.append((str(x.dtype), torch.is_autocast_enabled("cpu")))
+            return x * x
+
+        @staticmethod
+        @torch.amp.custom_bwd(device_type="cpu")
+        def backward(ctx, grad):
+            seen.append(torch.is_autocast_enabled("cpu"))
+            return grad
+
+    with torch.autocast("cpu"):
+        result = Square.apply(torch.ones(1, dtype=torch.bfloat16, requires_grad=True))
+    result.backward()
+    return seen
+
+
+@same_on_both
+def test_jit_isinstance_looks_inside(torch):
+    values = [1], ["a"], {"a": 1}, {"a": "b"}, (1, "a"), (1, 2), 1, None
+    kinds = list[int], dict[str, int], tuple[int, str], int
+    return [torch.jit.isinstance(value, kind) for value in values for kind in kinds]
+
+
 @same_on_both
 def test_data_parallel_calls_its_module(torch):
     model = torch.nn.DataParallel(torch.nn.Linear(2, 3))
@@ -142,4 +188,4 @@ def test_pytree(torch):
     sums = pytree.tree_map(lambda a, b: a + b, {"x": 1, "y": [2]}, {"y": [10], "x": 20})
     errors = error_of(pytree.tree_unflatten, leaves[1:], spec), error_of(pytree.tree_map, max, [1], [1, 2])
     doubled = pytree.tree_map_only(int, lambda number: 2 * number, tree)
-    return leaves, pytree.tree_unflatten(leaves, spec) == tree, repr(doubled), sums, errors
+    return leaves, pytree.tree_unflatten(leaves, spec) == tree, doubled["a"].y["c"].item, sums, errors

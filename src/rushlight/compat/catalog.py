@@ -17,7 +17,7 @@ QUANTIZATION = "quantization is out of scope"
 SPARSE = "sparse tensors are out of scope"
 PROCESSES = "it trains in one process"
 DEVICES = "it runs on the CPU only"
-OPERATORS = "it has no registry of operators, and cannot load PyTorch's extensions"
+OPERATORS = "it has neither PyTorch's registry of operators nor its C++ interface"
 PROFILING = "it has no profiler; cProfile and py-spy see its operations as Python calls"
 
 
@@ -121,7 +121,7 @@ CATALOG: dict[str, StandIn] = {
     "xpu": _MISSING_DEVICE,
 }
 
-# Names inside Rushlight's own modules, by the module's name below the package.
+# Names that raise when used, inside Rushlight's own modules, by the module's name below the package.
 ABSENT: dict[str, dict[str, str]] = {
     "": {
         **dict.fromkeys(("sparse_coo", "sparse_csr", "sparse_csc", "sparse_bsr", "sparse_bsc"), SPARSE),
@@ -134,7 +134,9 @@ ABSENT: dict[str, dict[str, str]] = {
     "ops": dict.fromkeys(("aten", "higher_order", "prims", "profiler", "quantized", "torchvision"), OPERATORS),
 }
 
-# The same for names that work.
+ABSENT_METHODS = dict.fromkeys(("to_sparse", "to_sparse_coo", "to_sparse_csr", "sparse_mask"), SPARSE)
+
+# Names that work, inside Rushlight's own modules.
 ADDED = {
     "": StandIn("top_level"),
     "nn": StandIn("parallel"),

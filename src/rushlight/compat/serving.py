@@ -10,7 +10,8 @@ from types import ModuleType
 from typing import Any
 
 from rushlight.compat.absent import absent
-from rushlight.compat.catalog import ABSENT, ADDED, CATALOG, StandIn
+from rushlight.compat.catalog import ABSENT, ABSENT_METHODS, ADDED, CATALOG, StandIn
+from rushlight.tensor import Tensor
 
 _PACKAGE = "rushlight"
 
@@ -21,6 +22,8 @@ def serve_stand_ins() -> None:
     for host in hosts:
         module = importlib.import_module(f"{_PACKAGE}.{host}".rstrip("."))
         vars(module)["__getattr__"] = _finder_of_attributes(module, vars(module).get("__getattr__"))
+    for name, reason in ABSENT_METHODS.items():
+        setattr(Tensor, name, absent(f"torch.Tensor.{name}", reason))
 
 
 class _StandInImporter:

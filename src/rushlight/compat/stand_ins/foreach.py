@@ -21,7 +21,7 @@ def _for_each(name: str, method: str) -> Callable[..., Any]:
         if len(lengths) > 1:
             raise RuntimeError(f"{name}: the lists must have the same length, but got lengths {sorted(lengths)}")
         if method.startswith("addc") and len(args) == 3:
-            args, kwargs = args[:2], {"value": args[2]}
+            args, kwargs = args[:2], {"value": args[-1]}
         results = [
             getattr(tensor, method)(
                 *(_part(arg, index) for arg in args), **{key: _part(arg, index) for key, arg in kwargs.items()}

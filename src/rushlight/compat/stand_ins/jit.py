@@ -86,5 +86,5 @@ def isinstance(obj: Any, target_type: Any) -> bool:
     if container is tuple:
         return len(obj) == len(parts) and all(map(isinstance, obj, parts))
     if container is dict:
-        return all(isinstance(item, tuple[parts]) for item in obj.items())  # type: ignore[valid-type]
+        return all(all(map(isinstance, item, parts)) for item in obj.items())
     return all(isinstance(item, parts) for item in obj)
