@@ -47,8 +47,10 @@ def test_image_codecs_keep_what_pillow_reads_and_writes(tmp_path):
         codecs.decode_image(encoded[:60])
 
 
-def flattened(result):
-    return [leaf for part in result for leaf in ["[", *flattened(part), "]"]] if isinstance(result, list) else [result]
+def roughly(result):
+    if isinstance(result, list):
+        return [roughly(part) for part in result]
+    return pytest.approx(result, rel=1e-3, abs=1e-4) if isinstance(result, float) else result
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -59,4 +61,4 @@ def test_it_gives_what_pytorch_gives(program, request):
     for result in theirs, ours:
         if isinstance(result, str):
             pytest.fail(result, pytrace=False)
-    assert flattened(ours) == pytest.approx(flattened(theirs), rel=1e-3, abs=1e-4)
+    assert ours == roughly(theirs)

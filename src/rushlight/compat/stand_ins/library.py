@@ -26,7 +26,9 @@ class _Operator:
         self.setup_context: Callback | None = None
         self.default = _operators[name] = self
         namespace, _, short_name = name.partition("::")
-        setattr(vars(ops).setdefault(namespace, SimpleNamespace()), short_name, self)
+        group = vars(ops).setdefault(namespace, SimpleNamespace())
+        if isinstance(group, SimpleNamespace):  # It could be one of Rushlight's own modules.
+            setattr(group, short_name, self)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         bound = self.signature.bind(*args, **kwargs)
