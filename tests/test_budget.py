@@ -263,6 +263,16 @@ def test_running_statistics_move_once_under_eviction():
     assert torch.equal(plain.running_var, evicted.running_var)
 
 
+def test_a_frozen_layer_saves_nothing_for_backward(books):
+    frozen, head = nn.Linear(512, 512).requires_grad_(False), nn.Linear(512, 1)
+    start = books.allocated
+    loss = head(frozen(frozen(torch.ones(512, 512)).relu())).sum()
+    assert mebibytes(books.allocated - start) == 1  # The head's input alone.
+    # After a layer that trains, a frozen one passes the gradient on with its weight, and does not need its input.
+    loss = frozen(torch.ones(512, 512) + head.bias).sum()
+    assert mebibytes(books.allocated - start) == 0 and loss.requires_grad
+
+
 def test_a_checkpoint_keeps_only_its_ends(books):
     x = leaf()
     y = checkpoint(chain, x, 10)

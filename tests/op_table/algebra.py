@@ -76,7 +76,11 @@ ROWS = [
     Row(factorisations, _real_and_complex((4, 3), (2, 2, 3)), tolerance=20, skip=_LAPACK | _JOINED),
     Row(eigenvalues, _real_and_complex((2, 3, 3)), tolerance=20, skip=_LAPACK | _JOINED),
     Row(fourier, [sample(floats(4, 5), floats(4, 5))], skip={"nonfinite": "FFT libraries differ on these"} | _JOINED),
-    Row(variates, [sample(floats(40, low=0.1, high=9))], skip={"pytorch": "its samples are others"}),
+    Row(
+        variates,
+        [sample(floats(40, low=0.1, high=9))],
+        skip={"pytorch": "its samples are others", "second": "gamma samples have none, in PyTorch as here"},
+    ),
     Row(
         "linalg.solve",
         [sample(floats(3, 3), floats(3)), sample(floats(3, 3), floats(2, 3, 4))],

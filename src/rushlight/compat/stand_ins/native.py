@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 from typing import Any
 
+from rushlight.backends.errors import LinAlgError as _LinAlgError
 from rushlight.core.devices import CPU, device
 from rushlight.core.random import Generator
 from rushlight.tensor import Tensor as TensorBase
@@ -17,6 +18,7 @@ __all__ = [
     "DispatchKeySet",
     "Generator",
     "TensorBase",
+    "_LinAlgError",
     "_TensorBase",
     "_get_accelerator",
     "_get_privateuse1_backend_name",
