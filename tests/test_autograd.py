@@ -7,23 +7,15 @@ import threading
 import numpy as np
 import pytest
 import torch as pytorch
+from both import same_on_both
 
 import rushlight
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 
-def plain(value):
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    return (value.tolist(), str(value.dtype), value.requires_grad) if hasattr(value, "requires_grad") else value
-
-
 def agrees(scenario):
-    def test():
-        assert plain(scenario(rushlight, start(rushlight))) == plain(scenario(pytorch, start(pytorch)))
-
-    return test
+    return same_on_both(lambda torch: scenario(torch, start(torch)))
 
 
 def start(torch):

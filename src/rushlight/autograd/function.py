@@ -129,7 +129,7 @@ class FunctionNode(Node):
                 raise RuntimeError(f"function {self.name()} returned a gradient for input {index}, which is no tensor")
             if grad is not None and not isinstance(grad, Tensor):
                 raise RuntimeError(f"function {self.name()} must return tensors or None, not {type(grad).__name__}")
-        return found[: len(needs)]  # type: ignore[no-any-return]
+        return found[: len(needs)]
 
     def _for_user(self, grad: Tensor | None, spec: Any) -> Tensor | None:
         if grad is None:
@@ -150,7 +150,7 @@ def _call(function: type[Function], ctx: FunctionCtx, forward: Callable[[], Any]
     originals = returned if isinstance(returned, tuple) else (returned,)
     if not all(_among(tensor, originals) for tensor in ctx._dirty):
         raise RuntimeError(f"{function.__name__}: every tensor that is marked dirty must be returned")
-    node.result_specs = [each._spec if isinstance(each, Tensor) else None for each in originals]  # type: ignore[misc]
+    node.result_specs = [each._spec if isinstance(each, Tensor) else None for each in originals]
     results = [_attach(node, output, each, args) for output, each in enumerate(originals)]
 
     numbers = {id(each): output for output, each in enumerate(results) if getattr(each, "_node", None) is node}

@@ -29,7 +29,7 @@ class _VariableType(type):
         warn_once("volatile=True", "`with torch.no_grad():`")
         if requires_grad:
             raise ValueError("Variable can't be volatile and require_grad at the same time")
-        return as_class(data, _volatile(type(plain)))
+        return as_class(data, _volatile(type(plain)))  # type: ignore[arg-type]
 
 
 class Variable(metaclass=_VariableType):

@@ -119,7 +119,7 @@ class finfo:
         type = type.to_real()
         if not type.is_floating_point:
             raise TypeError(f"finfo: needs a floating-point type, not {type}. Use iinfo for integers")
-        limits = ml_dtypes.finfo(type.numpy)
+        limits = ml_dtypes.finfo(type.numpy)  # type: ignore[no-untyped-call]
         self.dtype, self.bits = type.name, limits.bits
         self.eps, self.min, self.max = float(limits.eps), float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.tiny)

@@ -54,7 +54,7 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
     def _make_subclass(cls: builtins.type[Subclass], data: Tensor, require_grad: builtins.bool = False) -> Subclass:
         made = as_class(data, cls)
         if cls._overrides_functions:
-            subclasses.intercept(cls, Tensor)
+            subclasses.intercept(cls, Tensor)  # type: ignore[arg-type]
         return Tensor.requires_grad_(made, require_grad)  # type: ignore[return-value]
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
