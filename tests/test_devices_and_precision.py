@@ -64,9 +64,22 @@ def test_narrow_dtypes_follow_pytorch_with_or_without_eviction(narrow):
 
 
 @same_on_both
+def test_autocast_widens_losses_and_linear_algebra(torch):
+    functional, points = torch.nn.functional, torch.randn(30, 4) + 10
+    with torch.autocast("cpu"):
+        narrow = torch.eye(4) @ (torch.eye(4) / 2)
+        wide = [functional.binary_cross_entropy(narrow, torch.ones(4, 4)), functional.mse_loss(narrow, narrow * 2)]
+        wide += [torch.linalg.inv(narrow), torch.fft.rfft(narrow).real, narrow.prod(), points[0].dot(points[1])]
+        return wide, torch.cdist(points, points + 1).round(decimals=1), str(torch.nn.PReLU()(narrow).dtype)
+
+
+@same_on_both
 def test_the_scaler_skips_an_overflow_and_grows_again(torch):
     weight = torch.ones(2, requires_grad=True)
-    optimizer, scaler = torch.optim.SGD([weight], lr=0.1), torch.amp.GradScaler("cpu", 4.0, growth_interval=2)
+    optimizer, scaler = (
+        torch.optim.SGD([weight], lr=0.1),
+        torch.amp.GradScaler(torch.device("cpu"), 4.0, growth_interval=2),
+    )
     seen = []
     for gain in 1, float("inf"), 1, 1, 1:
         optimizer.zero_grad()

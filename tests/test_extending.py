@@ -82,6 +82,42 @@ def test_mistakes_in_a_function(torch):
     return failures, error_of(first.sum().backward)
 
 
+@same_on_both
+def test_keywords_and_defaults_of_a_function(torch):
+    def setup_context(ctx, inputs, output):
+        _, ctx.gain = inputs
+
+    x, w = torch.ones(2, requires_grad=True), torch.ones(2, requires_grad=True)
+    scale = function(torch, lambda x, k=2.0: x * k, lambda ctx, g: (g * ctx.gain, None), setup_context=setup_context)
+    add = function(torch, lambda ctx, x, w: x + w, lambda ctx, grad: (grad, grad * 5))
+    (scale(x) + scale(x, k=3.0) + add(x, w=w)).sum().backward()
+    return x.grad, w.grad
+
+
+@same_on_both
+def test_a_function_that_records_nothing_still_counts_its_writes(torch):
+    def forward(ctx, x):
+        ctx.mark_dirty(x)
+        x.numpy()[:] = 5
+        return x
+
+    x, constant = torch.ones(2, requires_grad=True), torch.ones(2)
+    loss = (x * constant).sum()
+    function(torch, forward, lambda ctx, grad: grad)(constant)
+    with torch.no_grad():
+        same = function(torch, lambda ctx, x: x, lambda ctx, grad: grad)(x)
+    return error_of(loss.backward), same is x
+
+
+@same_on_both
+def test_volatile_targets_do_not_stop_training(torch):
+    layer, x = torch.nn.Linear(2, 2), torch.ones(2)
+    target = layer(torch.autograd.Variable(x * 2, volatile=True))
+    torch.nn.functional.mse_loss(layer(x), target.data + target.detach()).backward()
+    target.volatile = False
+    return layer.weight.grad, (target * layer.bias).requires_grad, torch.typename(x), torch.autograd.Variable()
+
+
 def test_the_inside_of_a_function_is_replayed_and_its_forward_is_not(books):
     calls, x = [], rushlight.full((4,), 0.5, requires_grad=True)
 
@@ -172,6 +208,12 @@ print(calls, [type(each).__name__ for each in results])
         for launcher in (["-m", "rushlight", "run"], [])
     )
     assert ours == theirs and "linear" in ours
+
+
+@same_on_both
+def test_the_old_order_of_factors_in_a_product(torch):
+    x = torch.randn(3, 3)
+    return torch.ones(3, 3).addmm_(1, -2, x, x.t())
 
 
 def test_old_spellings_work_and_warn_once(monkeypatch):

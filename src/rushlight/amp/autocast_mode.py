@@ -1,4 +1,7 @@
-"""`autocast`: run products in a narrow dtype, and losses in float32."""
+"""`autocast`: run products in a narrow dtype, and losses in float32.
+
+Primitives are narrowed here. The functions that are widened are marked `autocast_wide` where they are defined.
+"""
 
 from __future__ import annotations
 
@@ -9,18 +12,16 @@ from typing import Any, Self
 from rushlight.core import devices, dtypes
 from rushlight.core.modes import state
 from rushlight.core.op import Op
-from rushlight.core.tensor import Tensor
 from rushlight.ops.attention import Attention
 from rushlight.ops.convolution import Convolution, TransposedConvolution
-from rushlight.ops.copying import cast
-from rushlight.ops.cross_entropy import CrossEntropy
-from rushlight.ops.product import Matmul
+from rushlight.ops.precision import autocast_operand
+from rushlight.ops.product import Dot, Matmul, Mv
 from rushlight.ops.recurrent import Lstm
 
 __all__ = ["autocast"]
 
 _NARROW = Matmul, Convolution, TransposedConvolution, Attention, Lstm
-_WIDE = (CrossEntropy,)
+_EXEMPT = Dot, Mv
 _NARROW_DTYPES = dtypes.bfloat16, dtypes.float16
 
 
@@ -31,16 +32,9 @@ class _Caster:
         self.dtype = dtype
 
     def __call__(self, op: Op, operands: tuple[Any, ...]) -> tuple[Any, ...]:
-        if not isinstance(op, _NARROW + _WIDE):
+        if not isinstance(op, _NARROW) or isinstance(op, _EXEMPT):
             return operands
-        dtype = self.dtype if isinstance(op, _NARROW) else dtypes.float32
-        return tuple(cast(each, dtype) if _is_eligible(each) else each for each in operands)
-
-
-def _is_eligible(operand: object) -> bool:
-    if not isinstance(operand, Tensor) or operand._spec.device is not devices.CPU:
-        return False
-    return operand._spec.dtype.is_floating_point and operand._spec.dtype is not dtypes.float64
+        return tuple(autocast_operand(each, self.dtype) for each in operands)
 
 
 class autocast(contextlib.ContextDecorator):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from typing import Any
 
+from rushlight.core import devices, dtypes
 from rushlight.core.modes import no_grad
 from rushlight.core.tensor import Tensor
 
@@ -14,14 +15,14 @@ __all__ = ["GradScaler"]
 class GradScaler:
     def __init__(
         self,
-        device: str = "cuda",
+        device: str | devices.device = "cuda",
         init_scale: float = 2.0**16,
         growth_factor: float = 2.0,
         backoff_factor: float = 0.5,
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        self._enabled = enabled and device == "cpu"
+        self._enabled = enabled and devices.device(device).type == "cpu"
         if enabled and not self._enabled:
             warnings.warn(f"GradScaler is enabled, but there is no {device} device. Disabling.", stacklevel=2)
         if self._enabled and not backoff_factor < 1 < growth_factor:
@@ -41,7 +42,8 @@ class GradScaler:
         if not self._enabled:
             return outputs
         if isinstance(outputs, Tensor):
-            return outputs * self._state["scale"]
+            # A float32 tensor, not a number, so that a float16 loss does not overflow.
+            return outputs * outputs.new_full((), self._state["scale"], dtype=dtypes.float32)
         return (
             type(outputs)(map(self.scale, outputs)) if isinstance(outputs, list | tuple) else map(self.scale, outputs)
         )
@@ -53,6 +55,8 @@ class GradScaler:
         if id(optimizer) in self._was_finite:
             raise RuntimeError("unscale_() has already been called on this optimizer since the last update().")
         grads = [each.grad for group in optimizer.param_groups for each in group["params"] if each.grad is not None]
+        if any(grad.dtype is dtypes.float16 for grad in grads):
+            raise ValueError("Attempting to unscale FP16 gradients. Keep the parameters in float32, and use autocast.")
         with no_grad():
             for grad in grads:
                 grad.mul_(1 / self._state["scale"])
@@ -89,6 +93,24 @@ class GradScaler:
 
     def get_scale(self) -> float:
         return float(self._state["scale"]) if self._enabled else 1.0
+
+    def get_growth_factor(self) -> float:
+        return float(self._state["growth_factor"])
+
+    def set_growth_factor(self, new_factor: float) -> None:
+        self._state["growth_factor"] = new_factor
+
+    def get_backoff_factor(self) -> float:
+        return float(self._state["backoff_factor"])
+
+    def set_backoff_factor(self, new_factor: float) -> None:
+        self._state["backoff_factor"] = new_factor
+
+    def get_growth_interval(self) -> int:
+        return int(self._state["growth_interval"])
+
+    def set_growth_interval(self, new_interval: int) -> None:
+        self._state["growth_interval"] = new_interval
 
     def is_enabled(self) -> bool:
         return self._enabled

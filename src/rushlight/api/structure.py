@@ -68,6 +68,7 @@ from rushlight.ops.queries import (
     is_signed as is_signed,
     is_tensor as is_tensor,
     numel as numel,
+    typename as typename,
 )
 from rushlight.ops.random import (
     bernoulli as bernoulli,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import inspect
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,7 +17,7 @@ from rushlight.core.saved import Saved, already_freed
 from rushlight.core.tensor import DETACHED_VIEW, Tensor, detached, uninitialized
 from rushlight.memory.keeper import keeper
 
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 
 class FunctionCtx:
@@ -70,6 +71,8 @@ class Function(FunctionCtx):
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
         ctx = FunctionCtx()
+        if kwargs or cls.setup_context is not None:
+            args, kwargs = _by_position(cls, args, kwargs)
 
         def forward() -> Any:
             if cls.setup_context is None:
@@ -84,7 +87,24 @@ class Function(FunctionCtx):
         """The style of 2017, in which `forward` and `backward` are instance methods."""
         warn_once("Calling an instance of a Function", "static methods and `apply`")
         ctx = copy.copy(self)  # So that one instance can serve several calls.
-        return _call(type(self), ctx, lambda: type(self).forward(ctx, *args), args)
+        result = _call(type(self), ctx, lambda: type(self).forward(ctx, *args), args)
+        vars(self).update({name: value for name, value in vars(ctx).items() if not name.startswith("_")})
+        return result
+
+
+class InplaceFunction(Function):
+    def __init__(self, inplace: bool = False) -> None:
+        self.inplace = inplace
+
+
+def _by_position(function: type[Function], args: Any, kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Gradients are matched to arguments by position. `setup_context` also expects those left to their defaults."""
+    skipped = [None] if function.setup_context is None else []
+    bound = inspect.signature(function.forward).bind(*skipped, *args, **kwargs)
+    given = [place + 1 for place, name in enumerate(bound.signature.parameters) if name in kwargs]
+    bound.apply_defaults()
+    end = max([1 + len(args), *given]) if skipped else None
+    return bound.args[len(skipped) : end], bound.kwargs
 
 
 class FunctionNode(Node):
@@ -114,7 +134,7 @@ class FunctionNode(Node):
 
     def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
         given = [self._for_user(grad, spec) for grad, spec in zip(grads, self.result_specs, strict=True)]
-        backward = getattr(self.function, "backward", None)
+        backward = getattr(self.function, "backward", None) or getattr(self.function, "vjp", None)
         if backward is None:
             raise NotImplementedError(f"{self.function.__name__} must implement `backward` to be differentiated")
         found = backward(self.ctx, *given)
@@ -143,8 +163,12 @@ def _call(function: type[Function], ctx: FunctionCtx, forward: Callable[[], Any]
     edges = [edge_to(arg) if records and need else None for arg, need in zip(args, ctx.needs_input_grad, strict=True)]
     with no_grad():
         returned = forward()
+    for tensor in ctx._dirty:
+        tensor._counter.version += 1  # `forward` may have written to it unseen, through NumPy.
     if not records:
-        return returned
+        items = returned if isinstance(returned, tuple) else (returned,)
+        plain = [detached(x) if getattr(x, "requires_grad", False) and not _among(x, ctx._dirty) else x for x in items]
+        return tuple(plain) if isinstance(returned, tuple) else plain[0]
 
     node = named(FunctionNode, f"{function.__name__}Backward")(function, ctx, edges, args)
     originals = returned if isinstance(returned, tuple) else (returned,)
@@ -173,7 +197,6 @@ def _attach(node: FunctionNode, output: int, result: Any, args: Sequence[Any]) -
         return detached(result) if result._requires_grad else result
     if _among(result, node.ctx._dirty):
         aliasing.check_writable(result, True)
-        result._counter.version += 1
         aliasing.record_write(result, node, True, node.name(), output)
         return result
     source = next((arg for arg in args if isinstance(arg, Tensor) and arg._storage is result._storage), None)
@@ -211,7 +234,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(ctx: FunctionCtx, *grads: Any) -> Any:
         with no_grad():
             found = backward(ctx, *grads)
-        if not state.grad_enabled:
+        if not state.grad_enabled or not any(grad is not None and grad.requires_grad for grad in grads):
             return found
         items = found if isinstance(found, tuple) else (found,)
         return _Undifferentiable.apply(*(None if each is None else each.detach().requires_grad_() for each in items))

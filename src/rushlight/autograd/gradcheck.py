@@ -18,7 +18,8 @@ from rushlight.ops.exchange import tensor
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 
-# PyTorch's switches for how it checks. The whole Jacobian is always compared here, which serves for any setting.
+# PyTorch's switches for how it checks, which one method serves here. The whole Jacobian is compared, one result at a
+# time, so the others' gradients are undefined; the engine fixes gradients' dtypes, and kernels are deterministic.
 _METHODS = {"fast_mode", "nondet_tol", "check_undefined_grad", "check_grad_dtypes", "check_backward_ad", "masked"}
 _MISSING = {"check_batched_grad", "check_batched_forward_grad", "check_forward_ad", "check_fwd_over_rev"}
 

@@ -101,6 +101,8 @@ def as_class(tensor: TensorFields, cls: type[Tensor] | None) -> Tensor:
 def spreading_class(operands: Sequence[object]) -> type[Tensor] | None:
     """The class that results take from `operands`: the most derived one that spreads."""
     found = [type(each) for each in operands if isinstance(each, Tensor) and each._spreads]
+    if any(isinstance(each, Tensor) and each._node is not None for each in operands):
+        found = [cls for cls in found if not cls._is_volatile]  # A volatile target must not cut a graph that exists.
     return max(found, key=lambda cls: (cls._is_volatile, len(cls.__mro__)), default=None)
 
 

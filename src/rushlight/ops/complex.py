@@ -10,6 +10,7 @@ from rushlight.core.spec import Spec, broadcast_spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import deliver
 from rushlight.ops.pointwise import Unary, zero_gradient
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.promotion import as_floating
 from rushlight.ops.views import Views
 
@@ -105,6 +106,7 @@ def view_as_real(input: Tensor) -> Tensor:
     return apply_view(ViewAsReal(input._offset), input)
 
 
+@autocast_wide
 def view_as_complex(input: Tensor) -> Tensor:
     tensor_spec("view_as_complex", input)
     return apply_view(ViewAsComplex(input._offset), input)
@@ -148,6 +150,7 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
     return deliver("complex", apply(_COMPLEX, real, imag), out)
 
 
+@autocast_wide
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     _require_parts("polar", tensor_spec("polar", abs))
     require_same_dtype("polar", abs=abs._spec, angle=tensor_spec("polar", angle))

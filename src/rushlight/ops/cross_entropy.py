@@ -10,6 +10,7 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.loss_reduction import parse_reduction, reduce_losses
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.promotion import as_tensor_operand
 from rushlight.ops.softmax import log_softmax, softmax
 
@@ -103,6 +104,7 @@ def _as_batch(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -
     return input, target
 
 
+@autocast_wide
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -148,6 +150,7 @@ def _with_probabilities(
     return reduce_losses(losses if input.ndim > 1 else losses.view(()), reduction)
 
 
+@autocast_wide
 def nll_loss(
     input: Tensor,
     target: Tensor,

@@ -15,6 +15,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.exchange import as_tensor
 from rushlight.ops.loss_reduction import parse_reduction, reduce_losses
+from rushlight.ops.precision import autocast_wide
 
 Lengths: TypeAlias = "Tensor | Sequence[int]"
 
@@ -59,6 +60,7 @@ class CtcLossBackward(Op):
         return x.new()
 
 
+@autocast_wide
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,

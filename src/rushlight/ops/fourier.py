@@ -16,6 +16,7 @@ from rushlight.ops.complex import conj
 from rushlight.ops.creation import Options, arange, empty
 from rushlight.ops.destination import deliver
 from rushlight.ops.joining import cat
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.spellings import numpy_spellings
 
 _OPPOSITE_NORM = {"backward": "forward", "ortho": "ortho", "forward": "backward"}
@@ -156,14 +157,17 @@ class _OfSeveralDimensions(Protocol):
 def _family(name: str) -> tuple[_OfOneDimension, _OfSeveralDimensions, _OfSeveralDimensions]:
     """A transform of one, two, and any number of dimensions."""
 
+    @autocast_wide
     def one(input: Tensor, n: Any = None, dim: int = -1, norm: str | None = None, *, out: Any = None) -> Tensor:
         if n is not None and as_int(name, n) < 1:
             raise RuntimeError(f"{name}: Invalid number of data points ({n}) specified")
         return _transform(name, input, n, as_int(name, dim), norm, out)
 
+    @autocast_wide
     def two(input: Tensor, s: Any = None, dim: Any = (-2, -1), norm: str | None = None, *, out: Any = None) -> Tensor:
         return _transform(f"{name}2", input, s, dim, norm, out)
 
+    @autocast_wide
     def many(input: Tensor, s: Any = None, dim: Any = None, norm: str | None = None, *, out: Any = None) -> Tensor:
         return _transform(f"{name}n", input, s, dim, norm, out)
 

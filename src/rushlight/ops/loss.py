@@ -13,6 +13,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.activation import softplus
 from rushlight.ops.distances import with_floor
 from rushlight.ops.loss_reduction import from_legacy, parse_reduction, reduce_losses, require_tensors
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.promotion import as_tensor_operand
 from rushlight.ops.selection import where
 
@@ -37,6 +38,7 @@ def _weighted(name: str, losses: Tensor, weight: Tensor | None, reduction: str) 
     return reduce_losses(losses * weight, reduction, weight)
 
 
+@autocast_wide
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -50,6 +52,7 @@ def mse_loss(
     return _weighted("mse_loss", errors.square(), weight, parse_reduction(reduction, size_average, reduce))
 
 
+@autocast_wide
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -62,6 +65,7 @@ def l1_loss(
     return _weighted("l1_loss", errors.abs(), weight, parse_reduction(reduction, size_average, reduce))
 
 
+@autocast_wide
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -84,6 +88,7 @@ def _smoothed(name: str, errors: Tensor, beta: float) -> Tensor:
     return where(sizes < beta, errors.clamp(-beta, beta).square() * (0.5 / beta), sizes - 0.5 * beta)
 
 
+@autocast_wide
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
@@ -119,6 +124,7 @@ def _reduce_binary(name: str, losses: Tensor, weight: Tensor | None, reduction: 
     return reduce_losses((losses * weight).to(losses.dtype), reduction)
 
 
+@autocast_wide
 def binary_cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -133,6 +139,7 @@ def binary_cross_entropy(
     return _reduce_binary(name, apply(BinaryCrossEntropy(), input, target), weight, reduction)
 
 
+@autocast_wide
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -152,6 +159,7 @@ def binary_cross_entropy_with_logits(
     return _reduce_binary(name, ((1 - target) * input + surprise).to(target.dtype), weight, reduction)
 
 
+@autocast_wide
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -173,6 +181,7 @@ def kl_div(
     return reduce_losses(losses, parse_reduction(reduction))
 
 
+@autocast_wide
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,

@@ -11,6 +11,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.creation import arange
 from rushlight.ops.distances import pairwise_distance
 from rushlight.ops.loss_reduction import parse_reduction, reduce_losses, require_tensors
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.rectifiers import logsigmoid
 from rushlight.ops.selection import minimum, where
 
@@ -48,6 +49,7 @@ def triplet_margin_with_distance_loss(
     return reduce_losses((margin + near - far).clamp(min=0), parse_reduction(reduction))
 
 
+@autocast_wide
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,
@@ -66,6 +68,7 @@ def triplet_margin_loss(
     )
 
 
+@autocast_wide
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -80,6 +83,7 @@ def margin_ranking_loss(
     return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
 
 
+@autocast_wide
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -93,6 +97,7 @@ def hinge_embedding_loss(
     return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
 
 
+@autocast_wide
 def cosine_embedding_loss(
     input1: Tensor,
     input2: Tensor,
@@ -113,6 +118,7 @@ def cosine_embedding_loss(
     return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
 
 
+@autocast_wide
 def soft_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -148,6 +154,7 @@ def _as_rows(name: str, input: Tensor, target: Tensor) -> Tensor:
     return input if len(shape) == 2 else input.reshape(1, -1)
 
 
+@autocast_wide
 def multi_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -177,6 +184,7 @@ def multi_margin_loss(
     return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
 
 
+@autocast_wide
 def multilabel_margin_loss(
     input: Tensor, target: Tensor, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
 ) -> Tensor:

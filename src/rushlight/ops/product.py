@@ -16,6 +16,7 @@ from rushlight.core import dtypes
 from rushlight.core.checks import require_same_dtype, tensor_spec
 from rushlight.core.dispatch import apply
 from rushlight.core.numbers import fit_number
+from rushlight.core.old import warn_once
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor
@@ -239,7 +240,10 @@ def _accumulating(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
     """Derive `addmm_` from `addmm`."""
     name = f"{function.__name__}_"
 
-    def accumulate(input: Tensor, *factors: Tensor, **keywords: Any) -> Tensor:
+    def accumulate(input: Tensor, *factors: Any, **keywords: Any) -> Tensor:
+        if len(factors) == 4:
+            warn_once(f"{name}(beta, alpha, a, b)", f"{name}(a, b, beta=..., alpha=...)")
+            factors, keywords = factors[2:], {"beta": factors[0], "alpha": factors[1], **keywords}
         result = function(input, *factors, **keywords, out=None)
         if result.shape != input.shape or not dtypes.can_cast(result.dtype, input.dtype):
             raise RuntimeError(

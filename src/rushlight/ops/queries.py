@@ -20,6 +20,14 @@ def is_complex(input: Tensor) -> bool:
     return tensor_spec("is_complex", input).dtype.is_complex
 
 
+def typename(obj: object, /) -> str:
+    if isinstance(obj, Tensor):
+        return str(obj.type())
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(named, "__module__", None)
+    return f"{'' if module in (None, 'builtins') else f'{module}.'}{getattr(named, '__qualname__', '')}"
+
+
 def numel(input: Tensor) -> int:
     return tensor_spec("numel", input).numel
 

@@ -12,6 +12,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import deliver
 from rushlight.ops.extrema import ValuesAndIndices
 from rushlight.ops.indexing import at_least_1d, gather
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.searching import searchsorted
 from rushlight.ops.sorting import Pair, argsort, deliver_pair, sort, topk
 from rushlight.ops.spellings import numpy_spellings
@@ -127,6 +128,7 @@ def _quantile(name: str, input: Tensor, q: Tensor | float, dim: int | None, keep
 
 
 @numpy_spellings
+@autocast_wide
 def quantile(
     input: Tensor,
     q: Tensor | float,
@@ -140,6 +142,7 @@ def quantile(
 
 
 @numpy_spellings
+@autocast_wide
 def nanquantile(
     input: Tensor,
     q: Tensor | float,

@@ -16,6 +16,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.activation import leaky_relu, softplus
 from rushlight.ops.pointwise import FLOATING, NUMERIC, Pointwise, Unary
+from rushlight.ops.precision import autocast_narrow
 from rushlight.ops.selection import where
 
 SELU_ALPHA, SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -156,6 +157,7 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 _threshold = threshold  # The parameter above hides the function.
 
 
+@autocast_narrow
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     x, slopes = tensor_spec("prelu", input), tensor_spec("prelu", weight)
     require_floating("prelu", x)

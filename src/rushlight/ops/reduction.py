@@ -17,6 +17,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import deliver, evaluate
 from rushlight.ops.joining import cat
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.promotion import as_floating, as_tensor_operand
 from rushlight.ops.spellings import numpy_spellings as numpy_spellings
 
@@ -231,6 +232,7 @@ def mean(
 
 
 @numpy_spellings
+@autocast_wide
 def prod(
     input: Tensor,
     dim: int | None = None,

@@ -8,6 +8,7 @@ from rushlight.ops.complex import view_as_real
 from rushlight.ops.creation import arange
 from rushlight.ops.fourier import fft, ifft, irfft, rfft
 from rushlight.ops.padding import pad
+from rushlight.ops.precision import autocast_wide
 
 _LEAST_ENVELOPE = 1e-11
 
@@ -27,6 +28,7 @@ def _framing(
     return hop, pad(window, ((n_fft - length) // 2, (n_fft - length + 1) // 2))
 
 
+@autocast_wide
 def stft(
     input: Tensor,
     n_fft: int,

@@ -10,6 +10,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.complex import conj
 from rushlight.ops.destination import deliver
 from rushlight.ops.joining import cat, stack
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.product import dot
 from rushlight.ops.spellings import numpy_spellings
 
@@ -61,6 +62,7 @@ def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return deliver("kron", (a * b).reshape([m * n for m, n in zip(left, right, strict=True)]), out)
 
 
+@autocast_wide
 def trace(input: Tensor) -> Tensor:
     if tensor_spec("trace", input).ndim != 2:
         raise RuntimeError(f"trace: expected a matrix, but got shape {input._spec.shape}")
@@ -91,6 +93,7 @@ def _powers(x: Tensor, count: int) -> Tensor:
     return stack(columns, -1)[..., :count]
 
 
+@autocast_wide
 def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _COMPUTE_MODES[0]) -> Tensor:
     """The `p`-norm distance from each row of `x1` to each row of `x2`."""
     left, right = tensor_spec("cdist", x1), tensor_spec("cdist", x2)

@@ -38,6 +38,7 @@ def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand 
             return function(self, other)
         return function(self, tensor(other)) if isinstance(other, np.ndarray) else NotImplemented
 
+    operator.__name__ = function.__name__
     return operator
 
 
@@ -45,6 +46,7 @@ def _reflected(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand
     def swapped(self: Tensor, other: Operand) -> Tensor:
         return function(other, self)
 
+    swapped.__name__ = function.__name__
     return _operator(swapped)
 
 

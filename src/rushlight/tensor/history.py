@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from collections.abc import Callable
 from typing import Any, Self, cast
@@ -13,7 +14,14 @@ from rushlight.core.hooks import Hooks, RemovableHandle
 from rushlight.core.node import Node
 from rushlight.core.old import warn_once
 from rushlight.core.storage import Counter
-from rushlight.core.tensor import Tensor, TensorFields, as_class, new_tensor
+from rushlight.core.tensor import Tensor, TensorFields, as_class, new_tensor, subclasses
+
+
+@functools.cache
+def _volatile_form(cls: Any) -> Any:
+    """A subclass, since that spreads to results as `volatile` did."""
+    subclasses.in_use = True
+    return type(cls.__name__, (cls,), {"_is_volatile": True, "__slots__": (), "__module__": cls.__module__})
 
 
 class HistoryMethods(TensorFields):
@@ -34,6 +42,8 @@ class HistoryMethods(TensorFields):
             raise RuntimeError(f"only floating point or complex tensors can require gradients, not {self._spec.dtype}")
         if not requires_grad and not self.is_leaf:
             raise RuntimeError("you can only change requires_grad flags of leaf variables. Use detach() instead.")
+        if requires_grad and self._is_volatile:
+            self.volatile = False
         self._requires_grad = requires_grad
         return self
 
@@ -50,6 +60,15 @@ class HistoryMethods(TensorFields):
     def volatile(self) -> bool:
         warn_once(".volatile", "`torch.no_grad()` and `torch.is_grad_enabled()`")
         return self._is_volatile
+
+    @volatile.setter
+    def volatile(self, wanted: bool) -> None:
+        if wanted != self.volatile:
+            cls: Any = type(self)
+            self.__class__ = _volatile_form(cls) if wanted else cls.__base__
+
+    def _class_of_aliases(self) -> Any:
+        return type(self) if self._spreads and not self._is_volatile else None
 
     @property
     def is_leaf(self) -> bool:
@@ -91,7 +110,7 @@ class HistoryMethods(TensorFields):
     @property
     def data(self) -> Tensor:
         """The same elements, with no history. Backward does not notice writes through it."""
-        return new_tensor(self._storage, self._spec, self._offset, Counter())
+        return new_tensor(self._storage, self._spec, self._offset, Counter(), self._class_of_aliases())
 
     @data.setter
     def data(self, data: Tensor) -> None:
@@ -105,7 +124,7 @@ class HistoryMethods(TensorFields):
         self._storage, self._spec, self._offset = data._storage, data._spec, data._offset
 
     def detach(self) -> Tensor:
-        return as_class(self, cast("type[Tensor]", type(self)) if self._spreads else None)
+        return as_class(self, self._class_of_aliases())
 
     def detach_(self) -> Self:
         if self._base is not None:

@@ -14,6 +14,7 @@ from rushlight.ops.destination import deliver
 from rushlight.ops.joining import cat
 from rushlight.ops.linalg.matrices import Grads, Outs, column_major, deliver_each, identity, info_for, matrices
 from rushlight.ops.linalg.solving import Cubic, require_system, solve_triangular
+from rushlight.ops.precision import autocast_wide
 
 
 class FactorAndInfo(NamedTuple):
@@ -148,14 +149,17 @@ def _cholesky(name: str, a: Tensor, upper: bool, check: bool) -> FactorAndInfo:
     return FactorAndInfo(lower.mH if upper else lower, info)
 
 
+@autocast_wide
 def cholesky(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     return deliver("linalg.cholesky", _cholesky("linalg.cholesky", input, upper, True).L, out)
 
 
+@autocast_wide
 def cholesky_ex(input: Tensor, *, upper: bool = False, check_errors: bool = False, out: Outs = None) -> FactorAndInfo:
     return deliver_each("linalg.cholesky_ex", _cholesky("linalg.cholesky_ex", input, upper, check_errors), out)
 
 
+@autocast_wide
 def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> QR:
     matrices("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
@@ -186,6 +190,7 @@ def _reflect(name: str, reflectors: Tensor, tau: Tensor, x: Tensor, adjoint: boo
     return x - (weighted.mH @ (vectors.mH @ x) if adjoint else vectors @ (weighted @ x))
 
 
+@autocast_wide
 def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
     name = "linalg.householder_product"
     rows, columns = matrices(name, input).shape[-2:]

@@ -17,6 +17,7 @@ from rushlight.ops.joining import cat
 from rushlight.ops.linalg.matrices import identity, matrices, require_inexact
 from rushlight.ops.linalg.solving import Cubic, inv, inv_ex
 from rushlight.ops.linalg.spectral import svdvals
+from rushlight.ops.precision import autocast_wide
 from rushlight.ops.spellings import numpy_spellings
 
 Dims: TypeAlias = int | Sequence[int] | None
@@ -136,6 +137,7 @@ def norm(
     return vector_norm(input, 2 if ord is None else ord, dims or None, keepdim, dtype=dtype, out=out)
 
 
+@autocast_wide
 def cond(input: Tensor, p: float | str | None = None, *, out: Tensor | None = None) -> Tensor:
     by_svd = p in (None, 2, -2)
     spec = matrices("linalg.cond", input, square=not by_svd)

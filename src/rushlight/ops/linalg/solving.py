@@ -14,6 +14,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.complex import complex
 from rushlight.ops.destination import deliver
 from rushlight.ops.linalg.matrices import Grads, Outs, column_major, deliver_each, identity, info_for, matrices
+from rushlight.ops.precision import autocast_wide
 
 
 class SolutionAndInfo(NamedTuple):
@@ -146,6 +147,7 @@ def _solve(name: str, a: Tensor, b: Tensor, left: bool, check: bool) -> Solution
     return SolutionAndInfo(x.squeeze(-1) if are_vectors else x, info)
 
 
+@autocast_wide
 def solve(A: Tensor, B: Tensor, *, left: bool = True, out: Tensor | None = None) -> Tensor:
     return deliver("linalg.solve", _solve("linalg.solve", A, B, left, True).result, out)
 
@@ -161,10 +163,12 @@ def _invert(name: str, a: Tensor, check: bool) -> InverseAndInfo:
     return InverseAndInfo(*apply_many(Solve(name if check else None), a, identity(a, size)))
 
 
+@autocast_wide
 def inv(A: Tensor, *, out: Tensor | None = None) -> Tensor:
     return deliver("linalg.inv", _invert("linalg.inv", A, True).inverse, out)
 
 
+@autocast_wide
 def inv_ex(A: Tensor, *, check_errors: bool = False, out: Outs = None) -> InverseAndInfo:
     return deliver_each("linalg.inv_ex", _invert("linalg.inv_ex", A, check_errors), out)
 
@@ -191,6 +195,7 @@ def triangular_solve(
     return deliver_each("triangular_solve", TriangularSolution(x, coefficients), out)
 
 
+@autocast_wide
 def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     """Solve `A @ x = input`, where `input2` is the Cholesky factor of `A`."""
     require_system("cholesky_solve", input2, input)
@@ -199,11 +204,13 @@ def cholesky_solve(input: Tensor, input2: Tensor, upper: bool = False, *, out: T
     return deliver("cholesky_solve", solve_triangular(lower.mH, halfway, upper=True), out)
 
 
+@autocast_wide
 def cholesky_inverse(input: Tensor, upper: bool = False, *, out: Tensor | None = None) -> Tensor:
     size = matrices("cholesky_inverse", input, square=True).shape[-1]
     return deliver("cholesky_inverse", cholesky_solve(identity(input, size), input, upper), out)
 
 
+@autocast_wide
 def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
     shape = tensor_spec("linalg.tensorinv", input).shape
     size = math.prod(shape[:ind])
@@ -212,6 +219,7 @@ def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tens
     return deliver("linalg.tensorinv", inv(input.reshape(size, size)).reshape(shape[ind:] + shape[:ind]), out)
 
 
+@autocast_wide
 def tensorsolve(
     input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None
 ) -> Tensor:

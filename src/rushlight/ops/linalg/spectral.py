@@ -23,6 +23,7 @@ from rushlight.ops.linalg.matrices import (
     matrices,
 )
 from rushlight.ops.linalg.solving import Cubic, is_vector_case, solve_ex
+from rushlight.ops.precision import autocast_wide
 
 Tolerance: TypeAlias = Tensor | float | None
 _DRIVERS = "gels", "gelsy", "gelsd", "gelss"
@@ -166,16 +167,19 @@ def _check_svd(name: str, a: Tensor, driver: str | None) -> None:
         raise RuntimeError(f"{name}: driver={driver!r} chooses among cuSOLVER's methods, and is not supported")
 
 
+@autocast_wide
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None, out: Outs = None) -> SVD:
     _check_svd("linalg.svd", A, driver)
     return deliver_each("linalg.svd", SVD(*apply_many(Svd(bool(full_matrices)), A)), out)
 
 
+@autocast_wide
 def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) -> Tensor:
     _check_svd("linalg.svdvals", A, driver)
     return deliver("linalg.svdvals", svd(A, False).S if _is_tracked(A) else apply(Spectrum("svdvals"), A), out)
 
 
+@autocast_wide
 def legacy_svd(input: Tensor, some: bool = True, compute_uv: bool = True, *, out: Outs = None) -> LegacySVD:
     *batch, rows, columns = matrices("svd", input).shape
     if compute_uv:
@@ -192,21 +196,25 @@ def _triangle(name: str, a: Tensor, uplo: str) -> str:
     return uplo.upper()
 
 
+@autocast_wide
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> Eigen:
     return deliver_each("linalg.eigh", Eigen(*apply_many(Eigh(_triangle("linalg.eigh", input, UPLO)), input)), out)
 
 
+@autocast_wide
 def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
     lower = input if _triangle("linalg.eigvalsh", input, UPLO) == "L" else input.mH
     values = eigh(lower).eigenvalues if _is_tracked(input) else apply(Spectrum("eigvalsh"), lower.tril())
     return deliver("linalg.eigvalsh", values, out)
 
 
+@autocast_wide
 def eig(input: Tensor, *, out: Outs = None) -> Eigen:
     matrices("linalg.eig", input, square=True)
     return deliver_each("linalg.eig", Eigen(*apply_many(Eig(), input)), out)
 
 
+@autocast_wide
 def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     matrices("linalg.eigvals", input, square=True)
     values = eig(input).eigenvalues if _is_tracked(input) else apply(Spectrum("eigvals"), input)
@@ -225,6 +233,7 @@ def _tolerances(a: Tensor, atol: Tolerance, rtol: Tolerance) -> tuple[Tensor, Te
     return absolute, as_tensor(rtol)
 
 
+@autocast_wide
 def pinv(
     input: Tensor,
     rcond: Tolerance = None,
@@ -241,10 +250,12 @@ def pinv(
     return deliver("linalg.pinv", apply(Pinv(bool(hermitian)), input, *tolerances), out)
 
 
+@autocast_wide
 def pinverse(input: Tensor, rcond: float = 1e-15) -> Tensor:
     return pinv(input, rcond)
 
 
+@autocast_wide
 def matrix_rank(
     input: Tensor,
     tol: Tolerance = None,
@@ -264,6 +275,7 @@ def matrix_rank(
     return deliver("linalg.matrix_rank", counts.sum(-1), out)
 
 
+@autocast_wide
 def lstsq(
     input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None, out: Outs = None
 ) -> LeastSquares:
