@@ -1,5 +1,8 @@
 """The meta device, bfloat16, autocast and the gradient scaler."""
 
+import subprocess
+import sys
+
 import pytest
 import torch as pytorch
 from both import error_of, same_on_both
@@ -38,7 +41,16 @@ def test_a_meta_tensor_has_no_data_to_give(torch):
 def test_promotion_among_all_dtypes(torch):
     names = "bool uint8 int8 int64 float16 bfloat16 float32 float64 complex64 complex128"
     kinds = [getattr(torch, name) for name in names.split()]
-    return [str(torch.promote_types(a, b)) for a in kinds for b in kinds], torch.finfo(torch.bfloat16).eps
+    limits = [
+        getattr(torch.finfo(torch.bfloat16), name) for name in ("bits", "eps", "min", "max", "tiny", "resolution")
+    ]
+    return [str(torch.promote_types(a, b)) for a in kinds for b in kinds], [each.is_signed for each in kinds], limits
+
+
+def test_importing_rushlight_leaves_the_slow_libraries_alone():
+    script = "import sys, rushlight; rushlight.ones(2).sum(); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "numpy" in loaded and not {"ml_dtypes", "rich", "torch"} & set(loaded)
 
 
 def step(torch, narrow):

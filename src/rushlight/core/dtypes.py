@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import builtins
 import enum
+import functools
+from types import SimpleNamespace
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 
@@ -23,12 +24,19 @@ class dtype:
     def __init__(self, name: str, legacy_name: str, kind: Kind) -> None:
         self.name = name
         self.legacy_name = legacy_name  # As in `FloatTensor`, and in PyTorch's error messages.
-        self.numpy: np.dtype[Any] = np.dtype(name)
-        self.itemsize = self.numpy.itemsize
+        self.itemsize = 2 if name == "bfloat16" else self.numpy.itemsize
         self.kind = kind
         self.is_floating_point, self.is_complex = kind is Kind.FLOATING, kind is Kind.COMPLEX
         self.is_differentiable = kind >= Kind.FLOATING
-        self.is_signed = self.numpy.kind not in "bu"
+        self.is_signed = not name.startswith(("bool", "uint"))
+
+    @functools.cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self.name == "bfloat16":
+            import ml_dtypes  # Only when it is needed: it takes longer to import than all of Rushlight.
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.name)
 
     def to_real(self) -> dtype:
         return {complex64: float32, complex128: float64}.get(self, self)
@@ -52,12 +60,12 @@ int64 = dtype("int64", "Long", Kind.INTEGER)
 float16 = dtype("float16", "Half", Kind.FLOATING)
 float32 = dtype("float32", "Float", Kind.FLOATING)
 float64 = dtype("float64", "Double", Kind.FLOATING)
-bfloat16 = dtype("bfloat16", "BFloat16", Kind.FLOATING)  # Importing ml_dtypes has taught NumPy this name.
+bfloat16 = dtype("bfloat16", "BFloat16", Kind.FLOATING)
 complex64 = dtype("complex64", "ComplexFloat", Kind.COMPLEX)
 complex128 = dtype("complex128", "ComplexDouble", Kind.COMPLEX)
 
 ALL = (bool, uint8, int8, int16, int32, int64, float16, bfloat16, float32, float64, complex64, complex128)
-_BY_NUMPY = {each.numpy: each for each in ALL}
+_BY_NUMPY = {each.numpy: each for each in ALL if each is not bfloat16}
 _default = float32
 
 
@@ -74,6 +82,8 @@ def set_default_dtype(d: dtype, /) -> None:
 
 def from_numpy(numpy: np.dtype[Any]) -> dtype:
     if numpy not in _BY_NUMPY:
+        if numpy.name == bfloat16.name:
+            return bfloat16
         names = ", ".join(each.name for each in ALL)
         raise TypeError(f"can't convert np.ndarray of type {numpy}. The only supported types are: {names}")
     return _BY_NUMPY[numpy]
@@ -99,7 +109,9 @@ def parse(given: object) -> dtype:
 
 
 def promote_types(type1: dtype, type2: dtype) -> dtype:
-    if type1 is not type2 and type1.is_differentiable and type2.is_differentiable:
+    if type1 is type2:
+        return type1
+    if type1.is_differentiable and type2.is_differentiable:
         # Neither 16-bit type holds the other.
         type1, type2 = (float32 if each is bfloat16 else each for each in (type1, type2))
     elif type1.kind != type2.kind:
@@ -111,6 +123,12 @@ def can_cast(from_: dtype, to: dtype) -> builtins.bool:
     return from_.kind <= to.kind
 
 
+_BFLOAT16_MAX = (2 - 2.0**-7) * 2.0**127  # float32's exponent, with seven bits of fraction.
+_BFLOAT16_LIMITS = SimpleNamespace(
+    bits=16, eps=2.0**-7, min=-_BFLOAT16_MAX, max=_BFLOAT16_MAX, tiny=2.0**-126, precision=2
+)
+
+
 class finfo:
     """The limits of a floating-point type."""
 
@@ -119,7 +137,7 @@ class finfo:
         type = type.to_real()
         if not type.is_floating_point:
             raise TypeError(f"finfo: needs a floating-point type, not {type}. Use iinfo for integers")
-        limits = ml_dtypes.finfo(type.numpy)  # type: ignore[no-untyped-call]
+        limits: Any = _BFLOAT16_LIMITS if type is bfloat16 else np.finfo(type.numpy)
         self.dtype, self.bits = type.name, limits.bits
         self.eps, self.min, self.max = float(limits.eps), float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.tiny)

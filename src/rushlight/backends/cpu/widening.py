@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from rushlight.backends.interface import Array, Launch, Layout
 
-_NARROW, _WIDE = np.dtype(ml_dtypes.bfloat16), np.dtype(np.float32)
+_WIDE = np.dtype(np.float32)
 
 # These compute nothing, so their own kernels serve.
 _MOVERS = frozenset({"cat", "copy", "empty", "fill", "flip", "gather", "index", "index_select", "tril", "triu"})
@@ -47,7 +46,7 @@ def widened(
 
 
 def _is_narrow(argument: object) -> bool:
-    return isinstance(argument, Layout) and argument.dtype == _NARROW
+    return isinstance(argument, Layout) and argument.dtype.type.__name__ == "bfloat16"
 
 
 def _wide(layout: Any) -> Layout:
