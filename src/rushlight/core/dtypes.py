@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import enum
 import functools
+import importlib
 from types import SimpleNamespace
 from typing import Any
 
@@ -33,9 +34,8 @@ class dtype:
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
         if self.name == "bfloat16":
-            import ml_dtypes  # Only when it is needed: it takes longer to import than all of Rushlight.
-
-            return np.dtype(ml_dtypes.bfloat16)
+            # It teaches NumPy the name. Only now, since it takes longer to import than all of Rushlight.
+            importlib.import_module("ml_dtypes")
         return np.dtype(self.name)
 
     def to_real(self) -> dtype:
