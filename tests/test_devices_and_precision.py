@@ -48,7 +48,7 @@ def test_promotion_among_all_dtypes(torch):
 
 
 def test_importing_rushlight_leaves_the_slow_libraries_alone():
-    script = "import sys, rushlight; rushlight.ones(2).sum(); print(*sys.modules)"
+    script = "import sys, rushlight; rushlight.ones(2).sum(), rushlight.uint16; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "numpy" in loaded and not {"ml_dtypes", "rich", "torch"} & set(loaded)
 

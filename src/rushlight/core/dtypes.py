@@ -6,7 +6,6 @@ import builtins
 import enum
 import functools
 import importlib
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -19,13 +18,16 @@ class Kind(enum.IntEnum):
     COMPLEX = 3
 
 
+_NOT_IN_NUMPY = {"bfloat16": 2, "float8": 1}  # With their sizes.
+
+
 class dtype:
     """The type of a tensor's elements. Each exists once, so compare them with `is`."""
 
     def __init__(self, name: str, legacy_name: str, kind: Kind) -> None:
         self.name = name
         self.legacy_name = legacy_name  # As in `FloatTensor`, and in PyTorch's error messages.
-        self.itemsize = 2 if name == "bfloat16" else self.numpy.itemsize
+        self.itemsize = _NOT_IN_NUMPY.get(name.partition("_")[0]) or self.numpy.itemsize
         self.kind = kind
         self.is_floating_point, self.is_complex = kind is Kind.FLOATING, kind is Kind.COMPLEX
         self.is_differentiable = kind >= Kind.FLOATING
@@ -33,7 +35,7 @@ class dtype:
 
     @functools.cached_property
     def numpy(self) -> np.dtype[Any]:
-        if self.name == "bfloat16":
+        if self.name.partition("_")[0] in _NOT_IN_NUMPY:
             # It teaches NumPy the name. Only now, since it takes longer to import than all of Rushlight.
             importlib.import_module("ml_dtypes")
         return np.dtype(self.name)
@@ -123,12 +125,6 @@ def can_cast(from_: dtype, to: dtype) -> builtins.bool:
     return from_.kind <= to.kind
 
 
-_BFLOAT16_MAX = (2 - 2.0**-7) * 2.0**127  # float32's exponent, with seven bits of fraction.
-_BFLOAT16_LIMITS = SimpleNamespace(
-    bits=16, eps=2.0**-7, min=-_BFLOAT16_MAX, max=_BFLOAT16_MAX, tiny=2.0**-126, precision=2
-)
-
-
 class finfo:
     """The limits of a floating-point type."""
 
@@ -137,7 +133,8 @@ class finfo:
         type = type.to_real()
         if not type.is_floating_point:
             raise TypeError(f"finfo: needs a floating-point type, not {type}. Use iinfo for integers")
-        limits: Any = _BFLOAT16_LIMITS if type is bfloat16 else np.finfo(type.numpy)
+        is_foreign = type.name.partition("_")[0] in _NOT_IN_NUMPY
+        limits = importlib.import_module("ml_dtypes" if is_foreign else "numpy").finfo(type.numpy)
         self.dtype, self.bits = type.name, limits.bits
         self.eps, self.min, self.max = float(limits.eps), float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.tiny)

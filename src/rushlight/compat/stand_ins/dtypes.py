@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from rushlight.core.dtypes import Kind, dtype
@@ -12,10 +13,10 @@ class _Unsupported(dtype):
         self._described = dtype(name, name.capitalize(), kind)
         vars(self).update({field: value for field, value in vars(self._described).items() if field != "numpy"})
 
-    def __getattr__(self, name: str) -> Any:
-        if name == "numpy":  # Whatever makes a tensor asks for this.
-            raise NotImplementedError(f"Rushlight lacks tensors of {self}; use a wider type")
-        raise AttributeError(name)
+    @functools.cached_property
+    def numpy(self) -> Any:
+        """Whatever makes a tensor asks for this."""
+        raise NotImplementedError(f"Rushlight lacks tensors of {self}; use a wider type")
 
     def to_real(self) -> dtype:
         """`finfo` reads the limits from this."""
