@@ -20,7 +20,6 @@ from rushlight.ops.pointwise import zero_gradient
 from rushlight.ops.promotion import as_tensor_operand
 
 _DIGITS = {dtypes.bfloat16: 8, dtypes.float16: 11, dtypes.float32: 24, dtypes.float64: 53}
-_LARGEST = {dtype: dtypes.finfo(dtype).max for dtype in _DIGITS}
 _WIDE_SPAN = 2**28  # From this many values on, PyTorch spends 64 bits on each integer.
 _LONGEST_PERMUTATION = (2**32 - 1) // 20 - 1  # It shuffles more than this in another way.
 
@@ -177,7 +176,7 @@ def uniform_(
     if low > to:
         raise RuntimeError(f"uniform_: expects to return a [from, to) range, but found from={low} > to={to}")
     dtype = input._spec.dtype
-    if not max(to - low, -low, to) <= _LARGEST.get(dtype, math.inf):
+    if not max(to - low, -low, to) <= (dtypes.finfo(dtype).max if dtype in _DIGITS else math.inf):
         raise RuntimeError(f"uniform_: the range from {low} to {to} is out of bounds for {dtype}")
     return _uniform(input, low, to, generator)
 

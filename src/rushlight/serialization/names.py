@@ -14,7 +14,7 @@ from rushlight.serialization.errors import lacking
 
 _OURS, _THEIRS = "rushlight", "torch"
 _MIRRORED = ("nn", "optim", "utils", "distributions", "storage")  # These have PyTorch's module paths.
-_NAMESPACES = ("", ".nn.functional", ".linalg", ".special", ".fft", ".autograd", ".amp", ".return_types")
+_NAMESPACES = ("", ".nn", ".nn.functional", ".linalg", ".special", ".fft", ".autograd", ".amp", ".return_types")
 _REBUILDERS = {function: name for name, function in reversed(rebuild.FUNCTIONS.items())}
 # Where PyTorch's compiled functions say that they live, and where users find them.
 _COMPILED = {"torch._C._nn": ".nn.functional", "torch._C._linalg": ".linalg", "torch._C._special": ".special"}
