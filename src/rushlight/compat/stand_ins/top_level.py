@@ -10,7 +10,6 @@ from typing import Any
 
 from rushlight.compat.stand_ins.compiler import compile
 from rushlight.compat.stand_ins.dtypes import DTYPES as _DTYPES
-from rushlight.compat.stand_ins.foreach import FUNCTIONS as _FOREACH
 from rushlight.core import devices
 from rushlight.tensor import Tensor
 
@@ -35,8 +34,8 @@ __all__ = [
     "set_num_interop_threads",
     "use_deterministic_algorithms",
 ]
-__all__ += [*_FOREACH, *_DTYPES]
-globals().update(_FOREACH, **_DTYPES)
+__all__ += [*_DTYPES]
+globals().update(_DTYPES)
 
 Message = Callable[[], str] | None
 
