@@ -20,8 +20,8 @@ import time
 
 import rushlight
 from rushlight.core import events
+from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.observation import Observation
-from rushlight.diagnose.report.assembly import Ending
 from rushlight.memory.keeper import keeper
 
 rushlight.install()

@@ -38,6 +38,22 @@ def test_torch_names_give_the_same_objects():
     assert output_of(code).startswith("2.13.0+rushlight.")
 
 
+def test_what_loads_on_first_use_is_listed_and_complete():
+    code = """
+        import sys
+        assert not {"rushlight.nn", "rushlight.optim", "rushlight.serialization"} & set(sys.modules)
+        assert {"nn", "optim", "load", "save"} <= set(dir(rushlight)) & set(rushlight.__all__)
+        class Marked(rushlight.Tensor):
+            __torch_function__ = classmethod(lambda cls, function, *rest: function.__name__)
+        marked = rushlight.ones(1).as_subclass(Marked)
+        assert rushlight.nn.functional.gelu(marked) == "gelu"
+        from rushlight.nn.parallel import DistributedDataParallel
+        from rushlight import *
+        assert save is rushlight.serialization.save
+    """
+    output_of(code)
+
+
 def test_what_is_missing_is_named():
     code = """
         rushlight.install()

@@ -161,8 +161,9 @@ def test_children_get_the_same_torch_only_when_they_ask(monkeypatch, tmp_path):
     assert SUMMARY.fullmatch(result.stderr)
 
 
-def test_run_imports_neither_pytorch_nor_the_demos_libraries():
-    write("script.py", "import sys, torch\nprint({'rich', 'charset_normalizer', 'torch._C'} & set(sys.modules))")
+def test_run_imports_neither_pytorch_nor_the_code_of_the_demo_or_of_reports():
+    unused = {"rich", "charset_normalizer", "torch._C", "rushlight.diagnose.report"}
+    write("script.py", f"import sys, torch\nprint({unused} & set(sys.modules))")
     assert launch(*RUN, "script.py").stdout == "set()\n"
 
 

@@ -1,6 +1,7 @@
 """Fixed costs: the import, one tiny operation, and a budget that evicts nothing."""
 
 import functools
+import os
 import statistics
 import subprocess
 import sys
@@ -26,14 +27,16 @@ _AUTO_PRECISION = 0.01  # Timing ends once the interval reaches no further than 
 
 
 def _import(module, _count):
-    start = time.perf_counter()
-    seconds, mib = map(float, subprocess.check_output([sys.executable, "-c", _IMPORT.format(module)]).split())
+    command, start = [sys.executable, "-c", _IMPORT.format(module)], time.perf_counter()
+    seconds, mib = map(
+        float, subprocess.check_output(command, env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""}).split()
+    )
     return seconds, time.perf_counter() - start, mib
 
 
 def imports(options):
     timers = {module: functools.partial(_import, module) for module in ("rushlight", "torch")}
-    interleave(timers, 1, rounds=1)  # Brings the files into the system's cache.
+    interleave(timers, 1, rounds=1)  # Caches the files, and compiles them as `pip install` would.
     ours, theirs = (zip(*runs, strict=True) for runs in interleave(timers, 1, options.rounds or 5).values())
     heading("Import", "In a fresh process", "Rushlight", "PyTorch", "Ratio")
     for label, a, b in zip(("The statement, s", "The whole process, s", "Peak memory, MiB"), ours, theirs, strict=True):

@@ -1,6 +1,5 @@
-"""Saving, loading and sharing tensors."""
+"""Storages, and sharing tensors with other libraries."""
 
-from rushlight.serialization import load as load, save as save
 from rushlight.tensor.dlpack import from_dlpack as from_dlpack, to_dlpack as to_dlpack
 from rushlight.tensor.storage_classes import (
     BFloat16Storage as BFloat16Storage,

@@ -25,8 +25,8 @@ from rushlight import memory
 from rushlight.cli.run import report_paths
 from rushlight.cli.text import read_text, without_controls
 from rushlight.compat import install
+from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.observation import Observation
-from rushlight.diagnose.report.assembly import Ending
 from rushlight.memory.sizes import format_size
 
 # Run as a file and not imported, because it is a user's kind of program: it imports `torch`.

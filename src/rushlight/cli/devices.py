@@ -30,7 +30,7 @@ def emulate_cuda(option: str) -> None:
 
 def set_budgets(options: Sequence[str]) -> None:
     """A CUDA device gets its budget when the program first uses it, so that CUDA starts no sooner than it would."""
-    has_cuda, sizes = discovery.is_likely(), {}
+    has_cuda, sizes, cpu_is_set = discovery.is_likely(), {}, False
     for option in options:
         device, _, size = (part.strip() for part in option.rpartition("="))
         device, size = device.lower(), size.lower() if size.lower() in ("auto", "off") else size  # Errors quote it.
@@ -44,7 +44,9 @@ def set_budgets(options: Sequence[str]) -> None:
         else:
             sizes["cpu" if device in ("", "cpu:0") else device] = size
             _set_budget(size, device or "cpu")
-    _set_budget(sizes.get("cpu", "auto"), "cpu")
+            cpu_is_set |= device in ("", "cpu", "cpu:0")
+    if not cpu_is_set:
+        _set_budget(sizes.get("cpu", "auto"), "cpu")
 
     def set_on_opening(allocator: Allocator) -> None:
         memory.set_budget(sizes.get(allocator.device, sizes.get("cuda", "auto")), allocator.device)

@@ -12,10 +12,9 @@ from rushlight.backends.cuda import discovery
 from rushlight.cli.devices import emulate_cuda, set_budgets
 from rushlight.cli.errors import UsageError
 from rushlight.cli.launch import launch
+from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.findings.finding import KINDS, NUMPY_WRITE
 from rushlight.diagnose.observation import Observation
-from rushlight.diagnose.report.assembly import Ending
-from rushlight.diagnose.report.files import checked_path
 from rushlight.diagnose.source import printable, say
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import short_path
@@ -78,6 +77,10 @@ def run(
 
 
 def report_paths(reports: Sequence[str]) -> list[str]:
+    if not reports:
+        return []
+    from rushlight.diagnose.report.files import checked_path  # Only a run with reports waits for their code.
+
     try:
         return list(dict.fromkeys(map(checked_path, reports)))
     except ValueError as error:

@@ -31,6 +31,8 @@ def install() -> None:
         )
     if not isinstance(package.__version__, TorchVersion):
         vars(package)["__version__"] = TorchVersion(f"{API_VERSION}+{_OURS}.{package.__version__}")
+    for name in package.__all__:
+        getattr(package, name)  # What loads on first use must explain its missing attributes too.
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == _OURS:
             _explain_missing_attributes(module)

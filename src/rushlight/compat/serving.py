@@ -9,6 +9,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from rushlight._imports import when_imported
 from rushlight.compat.absent import absent
 from rushlight.compat.catalog import ABSENT, ABSENT_METHODS, ADDED, CATALOG, StandIn
 from rushlight.tensor import Tensor
@@ -20,11 +21,14 @@ def serve_stand_ins() -> None:
     sys.meta_path.append(_StandInImporter())
     hosts = {path.rpartition(".")[0] for path in CATALOG} - CATALOG.keys() | ABSENT.keys() | ADDED.keys()
     for host in hosts:
-        module = importlib.import_module(f"{_PACKAGE}.{host}".rstrip("."))
-        vars(module)["__getattr__"] = _finder_of_attributes(module, vars(module).get("__getattr__"))
-        _give_properties(module, ADDED.get(host, StandIn()).names)
+        when_imported(f"{_PACKAGE}.{host}".rstrip("."), _make_host)
     for name, reason in ABSENT_METHODS.items():
         setattr(Tensor, name, absent(f"torch.Tensor.{name}", reason))
+
+
+def _make_host(module: ModuleType) -> None:
+    vars(module)["__getattr__"] = _finder_of_attributes(module, vars(module).get("__getattr__"))
+    _give_properties(module, ADDED.get(_path(module.__name__), StandIn()).names)
 
 
 class _StandInImporter:

@@ -115,7 +115,7 @@ def manual_seed(seed: SupportsInt) -> Generator:
 
 
 def seed() -> int:
-    return manual_seed(default_generator.seed()).initial_seed()
+    return manual_seed(int.from_bytes(os.urandom(8))).initial_seed()
 
 
 def initial_seed() -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Sequence
 from typing import Any, SupportsInt
 
@@ -50,11 +51,11 @@ def manual_seed_all(seed: SupportsInt) -> None:
 
 
 def seed() -> None:
-    manual_seed(Generator().seed())
+    manual_seed(int.from_bytes(os.urandom(8)))
 
 
 def seed_all() -> None:
-    manual_seed_all(Generator().seed())
+    manual_seed_all(int.from_bytes(os.urandom(8)))
 
 
 def initial_seed() -> int:

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
+from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.findings.watch import Watch
-from rushlight.diagnose.report import assembly, files
-from rushlight.diagnose.report.assembly import Ending
-from rushlight.diagnose.report.recorder import Recorder
 from rushlight.diagnose.source import printable, say
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import short_path
@@ -18,7 +16,11 @@ class Observation:
         """`reports` are paths that `files.checked_path` has passed."""
         self._command, self._reports = list(command), reports
         self._watch = Watch(ignored)
-        self._recorder = Recorder(self._watch.inspector) if reports else None
+        self._recorder = None
+        if reports:  # Only a run with reports waits for their code.
+            from rushlight.diagnose.report.recorder import Recorder
+
+            self._recorder = Recorder(self._watch.inspector)
 
     def start(self) -> None:
         if self._watch.has_detectors or self._recorder is not None:
@@ -36,6 +38,8 @@ class Observation:
         self._watch.conclude(finished=ending.outcome == "finished")
         if self._recorder is None:
             return []
+        from rushlight.diagnose.report import assembly, files
+
         written = []
         with keeper.lock:  # Threads of the program may still be running.
             self.stop()

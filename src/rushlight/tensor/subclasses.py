@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
+import importlib
 import threading
 import types
 from collections.abc import Callable, Iterator
@@ -59,7 +59,7 @@ def intercept(cls: type[Tensor], base: type[Tensor]) -> None:
         inherited = isinstance(method, types.FunctionType) and method is getattr(base, name)
         if inherited and name not in _NEVER_WRAPPED and (name.endswith("__") or not name.startswith("_")):
             setattr(cls, name, _wrapped_method(method))
-    for module in filter(None, map(sys.modules.get, _NAMESPACES)):
+    for module in map(importlib.import_module, _NAMESPACES):
         for name, function in list(vars(module).items()):
             if isinstance(function, types.FunctionType) and function.__module__.startswith("rushlight.ops"):
                 setattr(module, name, _WrappedFunction(function))

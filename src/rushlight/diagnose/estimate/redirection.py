@@ -15,8 +15,8 @@ from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Self, TypeAlias
 
+from rushlight._imports import when_imported
 from rushlight.diagnose.estimate.checkpoints import write_sparse_safetensors
-from rushlight.diagnose.estimate.imports import when_imported
 from rushlight.diagnose.estimate.overlay import Overlay
 
 Function: TypeAlias = Callable[..., Any]

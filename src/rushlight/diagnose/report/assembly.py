@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import time
-import traceback
 from collections.abc import Sequence
-from typing import Generic, Literal, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.findings.finding import Finding
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.report import document
@@ -16,18 +16,6 @@ from rushlight.diagnose.source import source_around, source_line
 from rushlight.memory.origin import NOWHERE, Site, short_path
 
 Item = TypeVar("Item")
-
-
-class Ending(NamedTuple):
-    outcome: Literal["finished", "failed", "interrupted"]
-    error: str | None = None
-
-    @staticmethod
-    def by(error: BaseException) -> Ending:
-        if isinstance(error, SystemExit) and error.code in (None, 0):
-            return Ending("finished")
-        text = "".join(traceback.format_exception_only(error)).rstrip()
-        return Ending("interrupted" if isinstance(error, KeyboardInterrupt) else "failed", text)
 
 
 def summary(recorder: Recorder, findings: Sequence[Finding], command: list[str], ending: Ending) -> document.Report:

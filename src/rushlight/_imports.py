@@ -1,4 +1,4 @@
-"""Acting on a library when, and only if, the script imports it."""
+"""Acting on a module when, and only if, something imports it."""
 
 from __future__ import annotations
 
