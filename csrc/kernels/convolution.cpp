@@ -12,7 +12,7 @@
 
 #include "kernels/bind.h"
 #include "kernels/convolution_layout.h"
-#include "kernels/parallel.h"
+#include "kernels/passes.h"
 
 namespace rushlight {
 namespace convolution {
@@ -24,8 +24,8 @@ constexpr int64_t kTileBytes = 1 << 18;   // A tile's patch and panels stay in L
 constexpr int64_t kRoundBytes = 5 << 20;  // Shared scratch.
 constexpr int64_t kLeastPositions = 24, kMostPositions = 1024;
 
-// Beyond these, a shape is left to the portable kernel. They also keep offsets within 32 bits.
-constexpr int64_t kMostTaps = 1 << 16, kMostPhases = 1 << 10, kMostBytes = 32 << 20;
+// Beyond these, a shape is left to the portable kernel. With the limit on scratch, they keep offsets within 32 bits.
+constexpr int64_t kMostTaps = 1 << 16, kMostPhases = 1 << 10;
 
 // For each row, adds the sum over k of patch[row.in_patch + steps[k]] * panel[k] to the vectors at row.in_sums.
 template <class T, int kVectors, bool kAcrossGroups>
@@ -81,35 +81,6 @@ template <class T>
 int64_t positions_that_fit(const Layout<T>& layout, int64_t channels, int64_t panels) {
   const int64_t fitting = kTileBytes / static_cast<int64_t>(sizeof(T)) / layout.footprint(channels, panels);
   return std::clamp(fitting, kLeastPositions, kMostPositions);
-}
-
-// Stands in for a Scratch to count what would be taken from it.
-struct Tally {
-  int64_t bytes = 0;
-
-  template <class T>
-  T* take(int64_t count) {
-    bytes += Scratch::room<T>(count);
-    return nullptr;
-  }
-};
-
-// A pass declares its scratch by the constructors of its `Shared` and `Own`, the latter for each worker.
-template <class Part, class Pass>
-int64_t bytes_of(const Pass& pass) {
-  Tally tally;
-  Part{pass, tally};
-  return tally.bytes;
-}
-
-// Calls body(task, the worker's own scratch).
-template <class Pass, class Body>
-void parallel_with_scratch(const Pass& pass, int64_t tasks, const Scratch& scratch, const Body& body) {
-  const int64_t each = bytes_of<typename Pass::Own>(pass);
-  parallel_tasks(tasks, scratch.workers(each), [&](int64_t task, int worker) {
-    Scratch room{scratch.address + worker * each, each};
-    body(task, typename Pass::Own(pass, room));
-  });
 }
 
 // A convolution or its transpose. A unit is some panels of a bundle, and a task one tile of one unit.
@@ -394,22 +365,12 @@ class WeightGradient {
 template <class Pass, class T>
 int64_t scratch_bytes(const Layout<T>& layout) {
   if (layout.taps() > kMostTaps || layout.phases() > kMostPhases) return 0;
-  const Pass pass(layout);
-  const int64_t shared = bytes_of<typename Pass::Shared>(pass), own = bytes_of<typename Pass::Own>(pass);
-  return shared + own > kMostBytes ? 0 : shared + own * std::min<int64_t>(thread_count(), pass.most_tasks());
+  return scratch_of(Pass(layout));
 }
 
-// An array with a shape and no memory, which is all that planning reads.
-Array outline(const Ints& shape) {
-  Array array;
-  array.ndim = shape.size;
-  std::copy_n(shape.values, shape.size, array.shape);
-  return array;
-}
-
-// The scratch for `convolve` or for `convolve_weight_gradient`, or 0 if it should not be used.
-int64_t convolve_scratch(Ints stride, Ints padding, Ints dilation, int64_t groups, bool transposed, bool for_weight,
-                         int64_t itemsize, Ints source, Ints weight, Ints target) {
+// The scratch for `general_convolve` or for `general_weight_gradient`, or 0 if it should not be used.
+int64_t general_scratch(Ints stride, Ints padding, Ints dilation, int64_t groups, bool transposed, bool for_weight,
+                        int64_t itemsize, Ints source, Ints weight, Ints target) {
   return with_float_type(itemsize == 4 ? DType::Float32 : DType::Float64, [&]<class T>(T) {
     const Layout<T> layout(stride, padding, dilation, groups, transposed, outline(source), outline(weight),
                            outline(target));
@@ -417,23 +378,23 @@ int64_t convolve_scratch(Ints stride, Ints padding, Ints dilation, int64_t group
   });
 }
 
-void convolve(Ints stride, Ints padding, Ints dilation, int64_t groups, bool transposed, Array x, Array weight,
-              Array bias, Array out, Scratch scratch) {
+void general_convolve(Ints stride, Ints padding, Ints dilation, int64_t groups, bool transposed, Array x,
+                      Array weight, Array bias, Array out, Scratch scratch) {
   with_float_type(x.dtype, [&]<class T>(T) {
     Convolve<T>({stride, padding, dilation, groups, transposed, x, weight, out}).run(bias, scratch);
   });
 }
 
-void convolve_weight_gradient(Ints stride, Ints padding, Ints dilation, int64_t groups, Array x, Array grad, Array out,
-                              Scratch scratch) {
+void general_weight_gradient(Ints stride, Ints padding, Ints dilation, int64_t groups, Array x, Array grad, Array out,
+                             Scratch scratch) {
   with_float_type(x.dtype, [&]<class T>(T) {
     WeightGradient<T>({stride, padding, dilation, groups, false, x, out, grad}).run(scratch);
   });
 }
 
-RUSHLIGHT_KERNEL(convolve_scratch);
-RUSHLIGHT_KERNEL(convolve);
-RUSHLIGHT_KERNEL(convolve_weight_gradient);
+RUSHLIGHT_KERNEL(general_scratch);
+RUSHLIGHT_KERNEL(general_convolve);
+RUSHLIGHT_KERNEL(general_weight_gradient);
 
 }  // namespace
 }  // namespace convolution

@@ -9,83 +9,12 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "kernels/convolution_axis.h"
 #include "kernels/copy_matrix.h"
 #include "kernels/gemm.h"
 #include "kernels/images.h"
 
 namespace rushlight::convolution {
-
-// The size of the equal blocks, each at most `most` but at least 1, that cover `size`.
-constexpr int64_t equal_share(int64_t size, int64_t most) {
-  return ceil_div(size, ceil_div(size, std::max<int64_t>(most, 1)));
-}
-
-constexpr Range nth_block(int64_t index, int64_t block, int64_t size) {
-  return {index * block, std::min((index + 1) * block, size)};
-}
-
-// One spatial dimension. At position q, a tap reads source[q * step + shift] for target[q * spread + phase].
-// A transposed convolution has a phase for each step of its stride, and so multiplies no inserted zeros.
-struct Axis {
-  int64_t taps, padding, dilation, step, spread, positions;
-  bool transposed;
-  int64_t tile = 0, patch = 0;
-  bool unfolded = false;  // Whether each tap has a run of its own in the patch, which is smaller if taps are sparse.
-
-  Axis(int64_t taps, int64_t stride, int64_t padding, int64_t dilation, int64_t target_size, bool transposed)
-      : taps(taps),
-        padding(padding),
-        dilation(dilation),
-        step(transposed ? 1 : stride),
-        spread(transposed ? stride : 1),
-        positions(ceil_div(target_size, spread)),
-        transposed(transposed) {}
-
-  int64_t phase(int64_t tap) const { return ((tap * dilation - padding) % spread + spread) % spread; }
-  int64_t shift(int64_t tap) const {
-    const int64_t place = tap * dilation - padding;
-    return transposed ? (phase(tap) - place) / spread : place;
-  }
-  int64_t least_shift() const { return shift(transposed ? taps - 1 : 0); }
-  int64_t most_shift() const { return shift(transposed ? 0 : taps - 1); }
-
-  void cut(int64_t most) {
-    tile = equal_share(positions, most);
-    const int64_t extent = (tile - 1) * step + most_shift() - least_shift() + 1;
-    unfolded = tile * taps < extent;
-    patch = unfolded ? tile * taps : extent;
-  }
-  int64_t tiles() const { return ceil_div(positions, tile); }
-
-  int64_t position_offset(int64_t position) const { return unfolded ? position : position * step; }
-  int64_t tap_offset(int64_t tap) const { return unfolded ? tap * tile : shift(tap) - least_shift(); }
-
-  // `count` consecutive places of the patch, and the places of the source that they hold.
-  struct Run {
-    int64_t in_patch, in_source, step, count;
-  };
-
-  // Visits the runs of the patch for the tile that starts at `first`, without the padding.
-  template <class Visit>
-  void for_each_run(int64_t first, int64_t source_size, const Visit& visit) const {
-    const int64_t length = unfolded ? tile : patch, by = unfolded ? step : 1;
-    for (int64_t run = 0; run < (unfolded ? taps : 1); ++run) {
-      const int64_t start = first * step + (unfolded ? shift(run) : least_shift());
-      const Range inside = steps_inside(start, by, length, source_size);
-      if (inside.size()) visit(Run{run * length + inside.begin, start + inside.begin * by, by, inside.size()});
-    }
-  }
-
-  bool reads_padding(int64_t first, int64_t source_size) const {
-    return first * step + least_shift() < 0 || (first + tile - 1) * step + most_shift() >= source_size;
-  }
-};
-
-struct Tile {
-  Range images, y, x;
-
-  int64_t positions() const { return images.size() * y.size() * x.size(); }
-};
 
 // A place in the patch, and the place in a panel's sums that it adds to.
 struct Row {
@@ -120,10 +49,8 @@ struct Layout {
       : source(from, stride.size),
         target(to, stride.size),
         weight(weights, stride.size),
-        y(weight.size.y, Pair::of(stride, 1).y, Pair::of(padding, 0).y, Pair::of(dilation, 1).y, target.size.y,
-          transposed),
-        x(weight.size.x, Pair::of(stride, 1).x, Pair::of(padding, 0).x, Pair::of(dilation, 1).x, target.size.x,
-          transposed),
+        y(Axis::of(&Pair::y, weight.size, stride, padding, dilation, target.size, transposed)),
+        x(Axis::of(&Pair::x, weight.size, stride, padding, dilation, target.size, transposed)),
         groups(groups),
         source_channels(source.channels / groups),
         target_channels(target.channels / groups),

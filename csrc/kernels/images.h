@@ -38,6 +38,14 @@ struct Images {
     if (d == 0) read(count, image_stride);
   }
 
+  // With images and channels exchanged. That makes the filters of a weight its channels.
+  Images transposed() const {
+    Images other = *this;
+    std::swap(other.count, other.channels);
+    std::swap(other.image_stride, other.channel_stride);
+    return other;
+  }
+
   T* at(int64_t image, int64_t channel, int64_t y = 0, int64_t x = 0) const {
     return data + image * image_stride + channel * channel_stride + y * stride.y + x * stride.x;
   }
@@ -56,5 +64,44 @@ inline Range steps_inside(int64_t start, int64_t step, int64_t count, int64_t li
   };
   return {steps_to(0), steps_to(limit)};
 }
+
+// The size of the equal blocks, each at most `most` but at least 1, that cover `size`.
+constexpr int64_t equal_share(int64_t size, int64_t most) {
+  return ceil_div(size, ceil_div(size, std::max<int64_t>(most, 1)));
+}
+
+constexpr Range nth_block(int64_t index, int64_t block, int64_t size) {
+  return {index * block, std::min((index + 1) * block, size)};
+}
+
+struct Tile {
+  Range images, y, x;
+
+  int64_t positions() const { return images.size() * y.size() * x.size(); }
+};
+
+// Cuts the positions of a batch into tiles of at most `most`. They are `least_rows` high if they can be, so that
+// neighbouring rows share what they read.
+struct Tiling {
+  int64_t batch = 0, images = 0;
+  Pair extent{}, size{};
+
+  Tiling() = default;
+  Tiling(int64_t batch, Pair extent, int64_t most, int64_t least_rows) : batch(batch), extent(extent) {
+    size.x = equal_share(extent.x, most / std::min(extent.y, least_rows));
+    size.y = equal_share(extent.y, most / size.x);
+    images = equal_share(batch, most / size.area());
+  }
+
+  Pair grid() const { return {ceil_div(extent.y, size.y), ceil_div(extent.x, size.x)}; }
+  int64_t count() const { return ceil_div(batch, images) * grid().area(); }
+  int64_t positions() const { return images * size.area(); }
+
+  Tile operator[](int64_t index) const {
+    const Pair tiles = grid();
+    return {nth_block(index / tiles.area(), images, batch), nth_block(index / tiles.x % tiles.y, size.y, extent.y),
+            nth_block(index % tiles.x, size.x, extent.x)};
+  }
+};
 
 }  // namespace rushlight

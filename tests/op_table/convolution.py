@@ -42,6 +42,11 @@ ROWS = [
             # Groups across the lanes: depthwise, and with a few channels each.
             sample(floats(2, 19, 12, 21), steady(19, 1, 3, 3), steady(19), padding=1, groups=19),
             sample(floats(2, 27, 9, 9), steady(18, 3, 3, 3), steady(18), stride=2, groups=9),
+            # Depthwise: several tiles and units, a short last band, strides and dilation.
+            sample(floats(1, 17, 45, 70), steady(17, 1, 7, 7), steady(17), padding=3, groups=17),
+            sample(floats(3, 150, 7, 6), steady(150, 1, 5, 3), None, (2, 1), (5, 1), (1, 2), 150),
+            # Winograd's in float32: cut squares, short bands, and padding that is none or more than the taps need.
+            sample(floats(3, 24, 23, 35), steady(45, 24, 3, 3), steady(45), padding=(0, 3)),
             sample(ints(2, 4, 6, 6), ints(3, 4, 3, 3), ints(3), padding=1),
         ],
         errors=[
@@ -70,6 +75,7 @@ ROWS = [
         [
             sample(floats(2, 4, 1300), steady(6, 4, 5), steady(6), padding=2),
             sample(floats(4, 20), steady(6, 2, 3), None, 2, 3, 2, 2),
+            sample(floats(2, 18, 1500), steady(18, 1, 4), steady(18), padding=3, groups=18),
             sample(floats(2, 10, 33), steady(10, 1, 4), padding="same", groups=10),
             sample(floats(2, 3, 700), steady(4, 3, 2), dilation=600),
             # A weight of more than one round.
@@ -87,6 +93,8 @@ ROWS = [
             sample(IMAGE, steady(4, 5, 1, 2), steady(5), stride=(2, 4), dilation=2),
             sample(IMAGE, steady(4, 5, 3, 3), output_padding=2, dilation=3),
             sample(floats(2, 11, 6, 9), steady(11, 1, 4, 4), steady(11), stride=2, padding=1, groups=11),
+            sample(floats(2, 20, 6, 9), steady(20, 1, 4, 1), steady(20), (2, 3), (1, 0), (0, 2), 20),
+            sample(floats(2, 32, 14, 15), steady(32, 30, 3, 3), steady(30), padding=(0, 2)),
             # More phases than the tuned kernel takes.
             sample(floats(1, 2, 2, 2), steady(2, 2, 2, 2), stride=33),
         ],
@@ -108,6 +116,7 @@ ROWS = [
         conv_channels_last,
         [
             sample(floats(2, 18, 9, 20), steady(21, 18, 3, 3), padding=1),
+            sample(floats(2, 40, 12, 20), steady(32, 40, 3, 3), padding=1),
             sample(floats(2, 18, 9, 20), steady(18, 1, 3, 3), stride=2, groups=18),
             sample(floats(2, 18, 5, 9), steady(18, 10, 2, 2), transposed=True, stride=2),
         ],

@@ -65,6 +65,10 @@ from rushlight.core.random import (
 )
 from rushlight.core.spec import Size as Size
 from rushlight.core.threads import get_num_threads as get_num_threads, set_num_threads as set_num_threads
+from rushlight.core.winograd import (
+    is_winograd_enabled as is_winograd_enabled,
+    set_winograd_enabled as set_winograd_enabled,
+)
 from rushlight.memory import OutOfMemoryError as OutOfMemoryError
 from rushlight.tensor import Tensor as Tensor
 from rushlight.tensor.legacy import (
