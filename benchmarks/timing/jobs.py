@@ -22,9 +22,20 @@ class Training:
             settings = {key: value for key, value in self.optimizer.defaults.items() if key in _SETTINGS}
             self.optimizer = type(self.optimizer)(self.model.parameters(), **settings, fused=True)
         if compiled:
-            torch.compiler.reset()
-            for part in self.model.blocks if compiled == "blocks" else [self.model]:
-                part.compile(dynamic=False)
+            self._compile(by_block=compiled == "blocks")
+
+    def _compile(self, by_block):
+        torch.compiler.reset()
+        counters = torch._dynamo.utils.counters
+        counters.clear()
+        if by_block:  # `Module.compile` would do nothing to PyTorch's own layers.
+            for index, block in enumerate(self.model.blocks):
+                self.model.blocks[index] = torch.compile(block, dynamic=False)
+        else:
+            self.model = torch.compile(self.model, dynamic=False)
+        self.model(*self.batch)
+        if not counters["stats"]["unique_graphs"]:
+            raise RuntimeError("torch.compile found no graph in it")
 
     def __call__(self):
         step(self.model, self.batch, self.optimizer)
