@@ -141,7 +141,10 @@ def test_pointwise_operands_take_any_layout():
     check(program)
 
 
-UNARY = "neg abs sign reciprocal sqrt rsqrt exp log erf sin cos isnan isinf isfinite logical_not tanh sigmoid relu"
+UNARY = """
+    neg abs sign reciprocal sqrt rsqrt exp expm1 log log1p erf sin cos isnan isinf isfinite logical_not
+    tanh sigmoid relu
+"""
 BINARY = "add sub mul div eq ne lt le gt ge maximum minimum logical_and logical_or logical_xor"
 
 
@@ -159,6 +162,8 @@ def test_formulas():
         for activation in (
             *(framework.tanh, framework.sigmoid, functional.relu, functional.leaky_relu, functional.silu),
             *(functional.gelu, lambda x: functional.gelu(x, approximate="tanh"), lambda x: x**3),
+            *(functional.hardtanh, functional.hardsigmoid, functional.hardswish, functional.selu),
+            *(functional.softplus, functional.mish, lambda x: functional.huber_loss(x, -x, "none")),
         ):
             leaf = b.detach().requires_grad_()
             yield (y := activation(leaf))

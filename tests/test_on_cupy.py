@@ -64,7 +64,8 @@ def test_every_kernel_has_a_place():
     from rushlight.backends.portable import registry
 
     registry.import_families(registry.__package__)
-    assert sorted([*on_cupy_kernels(), *on_cupy.HOST_ONLY, *ALWAYS_TUNED]) == sorted(registry._kernels)
+    placed = [*on_cupy_kernels(), *on_cupy.COMPOSED, *on_cupy.HOST_ONLY, *ALWAYS_TUNED]
+    assert sorted(placed) == sorted(registry._kernels)
 
 
 def size_of(sample):

@@ -15,7 +15,7 @@ each_instruction_set = pytest.mark.parametrize("library", cpu.instruction_sets)
 
 
 @each_instruction_set
-@pytest.mark.parametrize("name", ["exp", "log", "tanh", "erf"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"])
 def test_polynomials_are_within_four_ulp_over_all_floats(name, library):
     x = np.arange(0, 2**32, 9973).astype(np.uint32).view(np.float32)
     exact = getattr(torch, name)(torch.from_numpy(x).double())
@@ -36,6 +36,26 @@ def test_bits_do_not_depend_on_position_or_strides(library):
             assert rushlight.equal(gelu(cut(x)), cut(gelu(x)))
 
 
+@each_instruction_set
+@pytest.mark.parametrize("columns", [3, 17, 49, 1030])
+def test_rows_that_end_in_part_of_a_vector_are_written_once(columns, library):
+    before = np.random.default_rng(0).standard_normal((300, columns + 2), np.float32)
+    x, scales = rushlight.tensor(before), before[:, :1]
+    with instruction_set(library):
+        x[:, 1:-1].mul_(rushlight.tensor(scales))
+    before[:, 1:-1] *= scales
+    np.testing.assert_array_equal(x.numpy(), before)
+
+
+@each_instruction_set
+def test_sigmoid_keeps_its_precision_in_the_tails(library):
+    x = np.array([*np.linspace(-120, 120, 9601), -np.inf, np.inf, np.nan], np.float32)
+    with instruction_set(library):
+        found = rushlight.tensor(x).sigmoid().numpy()
+    np.testing.assert_allclose(found, torch.from_numpy(x).double().sigmoid(), rtol=5e-7, atol=3e-39)
+    assert found[-3:-1].tolist() == [0, 1]
+
+
 @pytest.mark.parametrize("shape", [(2**22,), (2**18, 16), (2**20, 3)])
 def test_long_sums_do_not_drift(shape):
     np.testing.assert_allclose(rushlight.full(shape, 0.1).mean(0).numpy(), np.float32(0.1), rtol=1e-6)
@@ -44,6 +64,11 @@ def test_long_sums_do_not_drift(shape):
 def test_variance_survives_a_large_mean():
     x = (np.random.default_rng(0).standard_normal(1000) + 1e6).astype(np.float32)
     assert rushlight.tensor(x).var().item() == pytest.approx(x.astype(np.float64).var(ddof=1), rel=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e30])
+def test_standard_deviation_survives_squares_out_of_range(scale):
+    assert rushlight.tensor([-scale, 0, scale]).std().item() == pytest.approx(scale, rel=1e-6, abs=0)
 
 
 def test_result_type():

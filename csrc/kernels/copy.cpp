@@ -12,7 +12,7 @@ template <class To, class From>
 void copy_as(const Array& x, const Array& out) {
   const Array* arrays[] = {&out, &x};
   const Tiling tiling(arrays, 2);
-  tiling.for_each(kTaskElements / 2, 1, [&](const Offsets& at, int64_t rows, int64_t cols) {
+  tiling.for_each(kTaskElements / 2, INT64_MAX, 1, [&](const Offsets& at, int64_t rows, int64_t cols) {
     copy_tile<To, From>({x.data<From>() + at[1], rows, cols, tiling.row_stride(1), tiling.col_stride(1)},
                         {out.data<To>() + at[0], rows, cols, tiling.row_stride(0), tiling.col_stride(0)});
   });
@@ -37,6 +37,10 @@ void with_carrier(DType dtype, const Body& body) {
 // `x` has the dtype of `out`, or else `out` is float32 or float64 and `x` is one of CAST_SOURCES in tuned/copy.py.
 void copy(const Array& x, const Array& out) {
   if (x.dtype == out.dtype) {
+    const bool is_itself = x.address == out.address && x.ndim == out.ndim &&
+                           std::equal(x.shape, x.shape + x.ndim, out.shape) &&
+                           std::equal(x.strides, x.strides + x.ndim, out.strides);
+    if (is_itself) return;
     return with_carrier(x.dtype, [&]<class T>(T) { copy_as<T, T>(x, out); });
   }
   with_float_type(out.dtype, [&]<class To>(To) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <utility>
 
 #include "kernels/array.h"
@@ -69,6 +70,7 @@ struct LoopNest {
 };
 
 // The two inner loops of a nest, cut into rectangles. The first array gives the shape, and the others broadcast to it.
+// Unlike elsewhere, those others may have negative strides.
 class Tiling {
  public:
   Tiling(const Array* const* arrays, int count) : arrays_(count) {
@@ -88,13 +90,16 @@ class Tiling {
   int64_t row_stride(int array) const { return nest_.loops[1].strides[array]; }
   int64_t col_stride(int array) const { return nest_.loops[0].strides[array]; }
 
-  // Calls body(offsets, rows, cols) in parallel on tiles of at most `area` elements, counting each row as a
-  // multiple of `unit`. Both are powers of two.
+  // Calls body(offsets, rows, cols) in parallel on tiles of at most `area` elements and `most_rows` rows, counting each
+  // row as a multiple of `unit`. `area` and `unit` are powers of two.
   template <class Body>
-  void for_each(int64_t area, int64_t unit, const Body& body) const {
+  void for_each(int64_t area, int64_t most_rows, int64_t unit, const Body& body) const {
     const int64_t all_cols = nest_.loops[0].size, all_rows = nest_.loops[1].size;
+    if (nest_.depth <= 2 && all_rows <= most_rows && all_rows * round_up(all_cols, unit) <= area) {
+      return body(Offsets{}, all_rows, all_cols);
+    }
     const int64_t cols = std::min(all_cols, transposed_ ? kTransposedCols : area);
-    const int64_t rows = std::min(all_rows, area / round_up(cols, unit));
+    const int64_t rows = std::min({all_rows, most_rows, area / round_up(cols, unit)});
     const int64_t across = ceil_div(all_cols, cols), per_plane = across * ceil_div(all_rows, rows);
     parallel_ranges(per_plane * nest_.count(2), ceil_div(kTaskElements, rows * cols), [&](int64_t begin, int64_t end) {
       for (int64_t tile = begin; tile < end; ++tile) {
@@ -116,8 +121,8 @@ class Tiling {
     for (int i = 1; i < arrays_ && !transposed_; ++i) {
       int best = 0;
       for (int d = 1; d < nest_.depth; ++d) {
-        const int64_t stride = nest_.loops[d].strides[i];
-        if (stride && stride < nest_.loops[best].strides[i]) best = d;
+        const int64_t stride = std::abs(nest_.loops[d].strides[i]);
+        if (stride && stride < std::abs(nest_.loops[best].strides[i])) best = d;
       }
       transposed_ = best > 0;
       if (transposed_) std::rotate(nest_.loops + 1, nest_.loops + best, nest_.loops + best + 1);

@@ -1,7 +1,7 @@
 // Runs the formulas of formulas.h over arrays of any strides.
 //
-// A formula is compiled into one loop, over rows of whole vectors. Whatever does not have that form (a tail, other
-// strides, bools) is staged through a small buffer, so an element's bits never depend on where it lies.
+// A formula is compiled into one loop, over rows of whole vectors. Whatever does not have that form (short rows,
+// other strides, bools) is staged through a small buffer, so an element's bits never depend on where it lies.
 #include <utility>
 
 #include "kernels/bind.h"
@@ -46,17 +46,10 @@ class Mapper {
       : loop_(loop), arrays_(arrays), count_(count), tiling_(arrays, count) {}
 
   void run() const {
-    bool stages = false;
-    for (int i = 0; i < count_; ++i) stages |= !is_in_place(i) && !is_constant(i);
-    tiling_.for_each(stages ? kStage : kTaskElements / 2, kLanes<T>, [&](Offsets at, int64_t rows, int64_t cols) {
-      const int64_t tail = cols % kLanes<T>;
-      if (cols > tail) map_tile(at, rows, cols - tail);
-      if (!tail) return;
-      advance(at, 0, cols - tail);
-      for (constexpr int64_t kRows = kStage / kLanes<T>; rows > 0; rows -= kRows, advance(at, kRows, 0)) {
-        map_tile(at, std::min(rows, kRows), tail);
-      }
-    });
+    bool gathers = false;
+    for (int i = 0; i < count_; ++i) gathers |= !is_in_place(i) && tiling_.col_stride(i);
+    tiling_.for_each(gathers ? kStage : kTaskElements / 2, kStage / kLanes<T>, kLanes<T>,
+                     [&](const Offsets& at, int64_t rows, int64_t cols) { map_tile(at, rows, cols); });
   }
 
  private:
@@ -64,34 +57,49 @@ class Mapper {
 
   bool is_flags(int i) const { return arrays_[i]->dtype == DType::Bool; }
   bool is_in_place(int i) const { return !is_flags(i) && tiling_.col_stride(i) == 1; }
-  bool is_constant(int i) const { return i > 0 && !tiling_.col_stride(i) && !tiling_.row_stride(i); }
-
-  void advance(Offsets& at, int64_t rows, int64_t cols) const {
-    for (int i = 0; i < count_; ++i) at[i] += rows * tiling_.row_stride(i) + cols * tiling_.col_stride(i);
-  }
 
   template <class Element>
   Matrix<Element> tile_of(int i, int64_t offset, int64_t rows, int64_t cols) const {
     return {arrays_[i]->data<Element>() + offset, rows, cols, tiling_.row_stride(i), tiling_.col_stride(i)};
   }
 
-  // `cols` is a multiple of the lanes, or fewer than them.
   void map_tile(const Offsets& at, int64_t rows, int64_t cols) const {
     alignas(64) T stages[kMaxArrays][kStage];
     Stream<T> streams[kMaxArrays];
     const int64_t width = round_up(cols, kLanes<T>);
     for (int i = 0; i < count_; ++i) {
-      if (is_in_place(i) && cols == width) {
+      if (is_in_place(i) && cols >= kLanes<T>) {
         streams[i] = {arrays_[i]->data<T>() + at[i], tiling_.row_stride(i), kLanes<T>};
       } else {
         streams[i] = i ? stage(i, at[i], rows, cols, stages[i]) : Stream<T>{stages[0], width, kLanes<T>};
       }
     }
-    loop_(streams, rows, width / kLanes<T>);
+    if (cols > kLanes<T> && cols < width) {
+      map_ragged(streams, rows, cols);
+    } else {
+      loop_(streams, rows, width / kLanes<T>);
+    }
     if (streams[0].data != stages[0]) return;
     const Matrix<const T> result{stages[0], rows, cols, width, 1};
     if (is_flags(0)) return copy_tile(result, tile_of<Flag>(0, at[0], rows, cols));
     copy_tile(result, tile_of<T>(0, at[0], rows, cols));
+  }
+
+  // The last vector of each row overlaps the one before it. The result may be an operand, so that vector is computed
+  // first and stored last.
+  void map_ragged(const Stream<T>* streams, int64_t rows, int64_t cols) const {
+    alignas(64) T results[kStage];
+    const int64_t last = cols - kLanes<T>;
+    Stream<T> ends[kMaxArrays];
+    ends[0] = {results, kLanes<T>, kLanes<T>};
+    for (int i = 1; i < count_; ++i) {
+      ends[i] = {streams[i].data + (streams[i].step ? last : 0), streams[i].row_stride, 0};
+    }
+    loop_(ends, rows, 1);
+    loop_(streams, rows, cols / kLanes<T>);
+    for (int64_t row = 0; row < rows; ++row) {
+      store(streams[0].data + row * streams[0].row_stride + last, load(results + row * kLanes<T>));
+    }
   }
 
   // Copies a tile of an operand into `room`, but only once what repeats.
@@ -111,7 +119,7 @@ class Mapper {
       return {room, rows > 1 ? kLanes<T> : 0, 0};
     }
     const int64_t width = round_up(cols, kLanes<T>);
-    if (cols < width) std::fill_n(room, rows * width, T(1));  // Stale lanes could be subnormal, and so slow.
+    if (cols < kLanes<T>) std::fill_n(room, rows * width, T(1));  // Stale lanes could be subnormal, and so slow.
     const Matrix<T> staged{room, rows, cols, width, 1};
     if (is_flags(i)) {
       copy_tile(tile_of<const Flag>(i, offset, rows, cols), staged);
@@ -180,6 +188,10 @@ RUSHLIGHT_POINTWISE(sqrt);
 RUSHLIGHT_POINTWISE(rsqrt);
 RUSHLIGHT_POINTWISE(exp);
 RUSHLIGHT_POINTWISE(log);
+RUSHLIGHT_POINTWISE(expm1);
+RUSHLIGHT_POINTWISE(log1p);
+RUSHLIGHT_POINTWISE(sin);
+RUSHLIGHT_POINTWISE(cos);
 RUSHLIGHT_POINTWISE(erf);
 RUSHLIGHT_POINTWISE(eq);
 RUSHLIGHT_POINTWISE(ne);
@@ -206,6 +218,18 @@ RUSHLIGHT_POINTWISE(gelu);
 RUSHLIGHT_POINTWISE(gelu_backward);
 RUSHLIGHT_POINTWISE(gelu_tanh);
 RUSHLIGHT_POINTWISE(gelu_tanh_backward);
+RUSHLIGHT_POINTWISE(hardtanh_backward);
+RUSHLIGHT_POINTWISE(hardsigmoid);
+RUSHLIGHT_POINTWISE(hardsigmoid_backward);
+RUSHLIGHT_POINTWISE(hardswish);
+RUSHLIGHT_POINTWISE(hardswish_backward);
+RUSHLIGHT_POINTWISE(elu);
+RUSHLIGHT_POINTWISE(elu_backward);
+RUSHLIGHT_POINTWISE(softplus);
+RUSHLIGHT_POINTWISE(softplus_backward);
+RUSHLIGHT_POINTWISE(mish);
+RUSHLIGHT_POINTWISE(mish_backward);
+RUSHLIGHT_POINTWISE(smooth_l1);
 
 }  // namespace
 }  // namespace rushlight

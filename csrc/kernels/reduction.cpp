@@ -11,7 +11,7 @@
 namespace rushlight {
 namespace {
 
-// A reducer joins `term(x)` of each element. Both functions take vectors or scalars, and `term` keeps the identity.
+// A reducer joins `term(x)` of each element. `join` takes vectors or scalars, and `term` keeps the identity.
 struct Sum {
   static constexpr double kIdentity = 0;
   static auto term(auto x) { return x; }
@@ -20,6 +20,10 @@ struct Sum {
 
 struct SumOfSquares : Sum {
   static auto term(auto x) { return x * x; }
+};
+
+struct SumOfMagnitudes : Sum {
+  static auto term(auto x) { return abs(x); }
 };
 
 struct Max : Sum {
@@ -211,6 +215,7 @@ void reduce(const Ints& dims, const Array& x, const Array& out,
 }
 
 void sum(const Ints& dims, const Array& x, const Array& out) { reduce<Sum>(dims, x, out); }
+void sum_of_magnitudes(const Ints& dims, const Array& x, const Array& out) { reduce<SumOfMagnitudes>(dims, x, out); }
 void amax(const Ints& dims, const Array& x, const Array& out) { reduce<Max>(dims, x, out); }
 void amin(const Ints& dims, const Array& x, const Array& out) { reduce<Min>(dims, x, out); }
 
@@ -228,6 +233,7 @@ RUSHLIGHT_KERNEL(sum);
 RUSHLIGHT_KERNEL(mean);
 RUSHLIGHT_KERNEL(amax);
 RUSHLIGHT_KERNEL(amin);
+RUSHLIGHT_KERNEL(sum_of_magnitudes);
 RUSHLIGHT_KERNEL(euclidean_norm);
 
 }  // namespace rushlight

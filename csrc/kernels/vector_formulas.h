@@ -9,6 +9,7 @@ namespace rushlight::formulas::math {
 
 using rushlight::LaneOf, rushlight::MaskOf, rushlight::Normal;
 using rushlight::abs, rushlight::erf, rushlight::exp, rushlight::log, rushlight::sqrt, rushlight::tanh;
+using rushlight::cos, rushlight::expm1, rushlight::log1p, rushlight::sin;
 using rushlight::maximum, rushlight::minimum, rushlight::sigmoid;
 
 template <FloatVector V>

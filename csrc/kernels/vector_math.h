@@ -62,6 +62,13 @@ RUSHLIGHT_INLINE LaneOf<V> max_lanes(V x) {
   return best;
 }
 
+template <class Mask>
+RUSHLIGHT_INLINE bool any_lane(Mask holds) {
+  uint64_t joined = 0;
+  for (int word = 0; word < kLanes<uint64_t>; ++word) joined |= ((Vec<uint64_t>)holds)[word];
+  return joined;
+}
+
 template <FloatVector V>
 RUSHLIGHT_INLINE MaskOf<V> sign_bit(V x) {
   return (MaskOf<V>)x & (MaskOf<V>)splat<LaneOf<V>>(-0.0);
@@ -92,13 +99,14 @@ RUSHLIGHT_INLINE Vec<float> polynomial([[maybe_unused]] Vec<float> x, float firs
   }
 }
 
+inline constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
+
 // exp(x) = 2^exponent * (1 + fraction).
 struct SplitExp {
   Vec<int32_t> exponent;
   Vec<float> fraction;
 
   RUSHLIGHT_INLINE explicit SplitExp(Vec<float> x) {
-    constexpr float kRounder = 0x1.8p23f;  // Adding it leaves the nearest integer in the low bits.
     const Vec<float> shifted = x * 1.44269504f + kRounder, n = shifted - kRounder;
     // log(2) in two parts, of which the first is short enough for its product to be exact.
     const Vec<float> r = (x - n * 0.693359375f) + n * 2.12194440e-4f;
@@ -136,6 +144,39 @@ RUSHLIGHT_INLINE Vec<float> log(Vec<float> x) {
   return x > 0.0f ? (x == kInfinity<float> ? x : result) : undefined;
 }
 
+RUSHLIGHT_INLINE Vec<float> expm1(Vec<float> x) {
+  const SplitExp split(min(splat(89.0f), max(splat(-20.0f), x)));
+  const Vec<float> half = power_of_two(split.exponent - 1);  // The whole power is out of range for the largest results.
+  return copysign((split.fraction * half + (half - 0.5f)) * 2.0f, x);
+}
+
+RUSHLIGHT_INLINE Vec<float> log1p(Vec<float> x) {
+  // What the sum rounds away comes back through the logarithm's slope. That is NaN where the result is infinite.
+  const Vec<float> sum = x + 1.0f, lost = (x - (sum - 1.0f)) / sum;
+  return copysign(log(sum) + (lost == lost ? lost : Vec<float>{}), x);
+}
+
+// sin(x + kQuarters * pi / 2).
+template <uint32_t kQuarters>
+RUSHLIGHT_INLINE Vec<float> turned_sine(Vec<float> x) {
+  typedef double Wide __attribute__((vector_size(2 * kVectorBytes)));
+  const Vec<float> shifted = x * 0.63661977f + kRounder;
+  // pi / 2 in two parts, of which the first is short enough for its product with an n below 2^20 to be exact.
+  const Wide n = __builtin_convertvector(shifted - kRounder, Wide);
+  const Wide rest = (__builtin_convertvector(x, Wide) - n * 0x1.921fb544p0) - n * 0x1.0b4611a626331p-34;
+  const Vec<float> r = __builtin_convertvector(rest, Vec<float>), z = r * r;
+  const Vec<float> sine = r * polynomial(z, 1.0f, -1.0f / 6, 1.0f / 120, -1.0f / 5040, 1.0f / 362880);
+  const Vec<float> cosine = polynomial(z, 1.0f, -0.5f, 1.0f / 24, -1.0f / 720, 1.0f / 40320, -1.0f / 3628800);
+  const Vec<uint32_t> quadrant = (Vec<uint32_t>)shifted + kQuarters;
+  const auto result = (Vec<float>)((Vec<uint32_t>)((quadrant & 1) != 0 ? cosine : sine) ^ (quadrant & 2) << 30);
+  const auto is_far = abs(x) > 0x1p20f;
+  if (!any_lane(is_far)) [[likely]] return result;
+  return is_far ? map_lanes(x, [](float lane) { return kQuarters ? std::cos(lane) : std::sin(lane); }) : result;
+}
+
+RUSHLIGHT_INLINE Vec<float> sin(Vec<float> x) { return turned_sine<0>(x); }
+RUSHLIGHT_INLINE Vec<float> cos(Vec<float> x) { return turned_sine<1>(x); }
+
 RUSHLIGHT_INLINE Vec<float> tanh(Vec<float> x) {
   // From exp(2|x|) - 1, formed without cancellation. Past 10 the result rounds to 1.
   const SplitExp split(min(splat(20.0f), 2.0f * abs(x)));
@@ -152,26 +193,27 @@ RUSHLIGHT_INLINE Vec<float> erf(Vec<float> x) {
   return copysign(a > 1.0f ? 1.0f - exp(log_erfc) : inner, x);
 }
 
-RUSHLIGHT_INLINE Vec<double> exp(Vec<double> x) {
-  return map_lanes(x, [](double lane) { return std::exp(lane); });
+#define RUSHLIGHT_BY_LANES(name) \
+  RUSHLIGHT_INLINE Vec<double> name(Vec<double> x) { return map_lanes(x, [](double lane) { return std::name(lane); }); }
+
+RUSHLIGHT_BY_LANES(exp)
+RUSHLIGHT_BY_LANES(expm1)
+RUSHLIGHT_BY_LANES(log)
+RUSHLIGHT_BY_LANES(log1p)
+RUSHLIGHT_BY_LANES(sin)
+RUSHLIGHT_BY_LANES(cos)
+RUSHLIGHT_BY_LANES(tanh)
+RUSHLIGHT_BY_LANES(erf)
+
+#undef RUSHLIGHT_BY_LANES
+
+RUSHLIGHT_INLINE Vec<float> sigmoid(Vec<float> x) {
+  // Half of exp(-x), whose power of two is in range until it becomes infinite, and the result zero, just below 89.5.
+  const SplitExp split(min(splat(89.5f), max(splat(-20.0f), -x)));
+  return 0.5f / ((split.fraction + 1.0f) * power_of_two(split.exponent - 1) + 0.5f);
 }
 
-RUSHLIGHT_INLINE Vec<double> log(Vec<double> x) {
-  return map_lanes(x, [](double lane) { return std::log(lane); });
-}
-
-RUSHLIGHT_INLINE Vec<double> tanh(Vec<double> x) {
-  return map_lanes(x, [](double lane) { return std::tanh(lane); });
-}
-
-RUSHLIGHT_INLINE Vec<double> erf(Vec<double> x) {
-  return map_lanes(x, [](double lane) { return std::erf(lane); });
-}
-
-template <FloatVector V>
-RUSHLIGHT_INLINE V sigmoid(V x) {
-  return 1 / (1 + exp(-x));
-}
+RUSHLIGHT_INLINE Vec<double> sigmoid(Vec<double> x) { return 1 / (1 + exp(-x)); }
 
 // The standard normal distribution's density at x, and its mass below x.
 template <FloatVector V>

@@ -24,9 +24,13 @@ def interpolate_channels_last(torch, x, **kwargs):
 ROWS = [
     Row("nn.functional.hardtanh", [sample(WIDE, -2, 0.5), sample(KINKS)], [raises("greater", sample(WIDE, 1, 0))]),
     Row("nn.functional.elu", [sample(WIDE, 0.7), sample(KINKS)]),
+    Row("nn.functional.hardsigmoid", [sample(WIDE), sample(KINKS)], skip={"second": "PyTorch has none"}),
     Row("nn.functional.hardswish", [sample(WIDE), sample(KINKS)]),
     Row("nn.functional.mish", [sample(WIDE), sample(exactly([-200.0, 200.0]))]),
-    Row(activate_in_place, [sample(name, WIDE) for name in ("relu6", "selu", "celu", "hardswish", "mish")]),
+    Row(
+        activate_in_place,
+        [sample(name, WIDE) for name in ("relu6", "selu", "celu", "hardswish", "mish")],
+    ),
     Row(
         "nn.functional.interpolate",
         [
@@ -36,6 +40,8 @@ ROWS = [
             sample(IMAGE, scale_factor=(1.7, 0.6), mode="bicubic"),
             sample(IMAGE, (3, 9), mode="bicubic", antialias=True),
             sample(VOLUME, 3, mode="trilinear"),
+            sample(floats(3, 5, 21, 19), (42, 38), mode="bilinear"),  # Strips that overlap, along both dimensions.
+            sample(floats(1, 17, 1500), scale_factor=2, mode="linear"),  # Too long to be staged, or kept.
         ],
         [
             raises("one of size", sample(IMAGE)),
@@ -46,7 +52,10 @@ ROWS = [
         tolerance=3,
         skip={"nonfinite": "a neighbour whose weight is zero is not read"},
     ),
-    Row(interpolate_channels_last, [sample(IMAGE, scale_factor=2)]),
+    Row(
+        interpolate_channels_last,
+        [sample(IMAGE, scale_factor=2), sample(floats(2, 37, 5, 6), size=(3, 9), mode="bilinear")],
+    ),
     Row(
         "nn.functional.unfold",
         [sample(IMAGE, 3), sample(floats(2, 7, 6), (2, 3), (2, 1), (3, 1), (1, 2))],

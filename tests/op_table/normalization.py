@@ -88,6 +88,7 @@ ROWS = [
             sample(floats(3, 8), 2),
             sample(floats(2, 6, 5, 7), 3, parameter(6), parameter(6), 0.1),
             sample(floats(2, 4, 9), 4, parameter(4)),
+            sample(floats(3, 12, 31, 33), 4, parameter(12), parameter(12)),  # Several tasks.
             sample(floats(2, 4, 9), 1, None, floats(4, grad=False)),
         ],
         [

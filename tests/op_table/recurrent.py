@@ -1,4 +1,4 @@
-"""The LSTM's layers."""
+"""The layers of the LSTM and the GRU."""
 
 from op_table.rows import Row, floats, raises, sample
 
@@ -32,6 +32,18 @@ def lstm_cell(torch, steps, state, scale, *sizes, **settings):
     for x in steps:
         state = cell(x, state)
         state[0].mul_(0.5)
+    return state
+
+
+def gru(torch, x, state, scale, *sizes, **settings):
+    return with_weights_in_graph(torch.nn.GRU(*sizes, **settings, dtype=scale.dtype).to(scale.device), scale)(x, state)
+
+
+def gru_cell(torch, steps, state, scale, *sizes):
+    cell = with_weights_in_graph(torch.nn.GRUCell(*sizes, dtype=scale.dtype).to(scale.device), scale)
+    for x in steps:
+        state = cell(x, state)
+        state.mul_(0.5)
     return state
 
 
@@ -82,4 +94,15 @@ ROWS = [
             raises(r"size \(1, 4\), got \[2, 4\]", sample([floats(1, 3)], states(2), scales(), 3, 4)),
         ],
     ),
+    Row(
+        gru,
+        [
+            sample(floats(1, 1, 1), None, scales(), 1, 1),
+            sample(floats(4, 3), floats(2, 4), scales(), 3, 4, num_layers=2, bias=False),
+            sample(floats(2, 3, 3), floats(2, 2, 4), scales(), 3, 4, batch_first=True, bidirectional=True),
+            sample(floats(3, 104, 9), floats(1, 104, 75), scales(20_000), 9, 75),  # Several tasks each way.
+        ],
+        errors=[raises("sequence length", sample(floats(0, 2, 3), None, scales(), 3, 4))],
+    ),
+    Row(gru_cell, [sample([floats(5, 3), floats(5, 3)], None, scales(), 3, 19)]),
 ]

@@ -49,6 +49,10 @@ RUSHLIGHT_FORMULA sqrt(V x) { return math::sqrt(x); }
 RUSHLIGHT_FORMULA rsqrt(V x) { return 1 / sqrt(x); }
 RUSHLIGHT_FORMULA exp(V x) { return math::exp(x); }
 RUSHLIGHT_FORMULA log(V x) { return math::log(x); }
+RUSHLIGHT_FORMULA expm1(V x) { return math::expm1(x); }
+RUSHLIGHT_FORMULA log1p(V x) { return math::log1p(x); }
+RUSHLIGHT_FORMULA sin(V x) { return math::sin(x); }
+RUSHLIGHT_FORMULA cos(V x) { return math::cos(x); }
 RUSHLIGHT_FORMULA erf(V x) { return math::erf(x); }
 
 RUSHLIGHT_FORMULA eq(V a, V b) { return truth<V>(a == b); }
@@ -72,7 +76,7 @@ RUSHLIGHT_FORMULA relu(V x) { return x < 0 ? V{} : x; }
 RUSHLIGHT_FORMULA relu_backward(V upstream, V y) { return y <= 0 ? V{} : upstream; }
 RUSHLIGHT_FORMULA leaky_relu_backward(V upstream, V x, V slope) { return x > 0 ? upstream : upstream * slope; }
 RUSHLIGHT_FORMULA leaky_relu(V x, V slope) { return leaky_relu_backward(x, x, slope); }
-RUSHLIGHT_FORMULA silu(V x) { return x / (1 + exp(-x)); }
+RUSHLIGHT_FORMULA silu(V x) { return x * sigmoid(x); }
 
 RUSHLIGHT_FORMULA silu_backward(V upstream, V x) {
   const V gate = sigmoid(x);
@@ -95,6 +99,54 @@ RUSHLIGHT_FORMULA gelu_tanh_backward(V upstream, V x) {
   const V gate = gelu_gate(x);
   return upstream * (gate + gate * (1 - gate) * x * T(kGeluScale) * (1 + T(3 * kGeluBend) * x * x));
 }
+
+RUSHLIGHT_FORMULA hardtanh_backward(V upstream, V x, V low, V high) {
+  return x <= low ? V{} : (x >= high ? V{} : upstream);
+}
+
+RUSHLIGHT_FORMULA hard_gate(V x) { return clamp(x + 3, V{}, V{} + 6); }
+RUSHLIGHT_FORMULA hardsigmoid(V x) { return hard_gate(x) / 6; }
+RUSHLIGHT_FORMULA hardswish(V x) { return x * hard_gate(x) / 6; }
+
+// PyTorch rounds the sixth to float32 in every dtype.
+RUSHLIGHT_FORMULA hardsigmoid_backward(V upstream, V x) { return abs(x) < 3 ? upstream * T(1.0f / 6) : V{}; }
+
+RUSHLIGHT_FORMULA hardswish_backward(V upstream, V x) {
+  return x <= -3 ? V{} : (x < 3 ? upstream * (x / 3 + T(0.5)) : upstream);
+}
+
+RUSHLIGHT_FORMULA elu(V x, V scale, V depth, V rate) { return x > 0 ? x * scale : expm1(x * rate) * depth; }
+
+RUSHLIGHT_FORMULA elu_backward(V upstream, V x, V slope, V rate) {
+  return x > 0 ? upstream : upstream * slope * exp(x * rate);
+}
+
+RUSHLIGHT_FORMULA softplus(V x, V beta, V threshold) { return x * beta > threshold ? x : log1p(exp(x * beta)) / beta; }
+
+RUSHLIGHT_FORMULA softplus_backward(V upstream, V x, V beta, V threshold) {
+  return x * beta > threshold ? upstream : upstream * sigmoid(x * beta);
+}
+
+// tanh(softplus(x)) and sigmoid(x), from one exponential. From 40 on both round to 1, and its square is still finite.
+template <class V>
+struct MishGates {
+  V gate, slope;
+
+  RUSHLIGHT_INLINE explicit MishGates(V x) {
+    const V power = exp(x > 40 ? V{} + 40 : x), grown = power * (power + 2);
+    gate = grown / (grown + 2);
+    slope = power / (power + 1);
+  }
+};
+
+RUSHLIGHT_FORMULA mish(V x) { return x * MishGates<V>(x).gate; }
+
+RUSHLIGHT_FORMULA mish_backward(V upstream, V x) {
+  const MishGates<V> at(x);
+  return upstream * (at.gate + x * at.slope * (1 - at.gate * at.gate));
+}
+
+RUSHLIGHT_FORMULA smooth_l1(V x, V beta) { return abs(x) < beta ? T(0.5) * x * x / beta : abs(x) - T(0.5) * beta; }
 
 #undef RUSHLIGHT_FORMULA
 

@@ -35,7 +35,7 @@ class FromResult(Pointwise):
 class FromOperand(Pointwise):
     """A gradient that needs the activation's operand. It serves only when no graph is being built."""
 
-    def infer(self, upstream: Spec, x: Spec) -> Spec:
+    def infer(self, upstream: Spec, x: Spec, *settings: type) -> Spec:
         return self.broadcast(upstream, x)
 
 
@@ -185,8 +185,15 @@ class Softplus(Pointwise):
         return self.broadcast(x)
 
     def grad_x(self, grad: Tensor, x: Tensor, beta: float, threshold: float) -> Tensor:
+        if not is_grad_enabled():
+            return consume(SoftplusBackward(), grad, x, beta, threshold)
         scaled = x * beta
         return where(scaled > threshold, grad, grad * scaled.sigmoid())
+
+
+@primitive
+class SoftplusBackward(FromOperand):
+    pass
 
 
 def tanh(input: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -11,11 +11,13 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes, broadcast_spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.activation import softplus
+from rushlight.ops.arithmetic import scale_gradient
 from rushlight.ops.distances import with_floor
 from rushlight.ops.loss_reduction import from_legacy, parse_reduction, reduce_losses, require_tensors
+from rushlight.ops.pointwise import Pointwise
 from rushlight.ops.precision import autocast_wide, cpu_wide_cuda_unsafe
 from rushlight.ops.promotion import as_tensor_operand
-from rushlight.ops.selection import where
+from rushlight.ops.rectifiers import Hardtanh
 
 
 def _shapes_differ(name: str, input: Tensor, target: Tensor) -> str | None:
@@ -81,11 +83,20 @@ def smooth_l1_loss(
     return reduce_losses(losses, parse_reduction(reduction, size_average, reduce))
 
 
+@primitive
+class SmoothL1(Pointwise):
+    """x^2 / (2 beta) within beta of zero, and straight lines that continue it."""
+
+    def infer(self, x: Spec, beta: type) -> Spec:
+        return self.broadcast(x)
+
+    def grad_x(self, grad: Tensor, x: Tensor, beta: float) -> Tensor:
+        return scale_gradient(grad, apply(Hardtanh(), x, -beta, beta), by=1 / beta)
+
+
 def _smoothed(name: str, errors: Tensor, beta: float) -> Tensor:
     require_floating(name, errors._spec)
-    sizes = errors.abs()
-    # Clamped, or an infinite error would put NaN into the gradient through the branch not taken.
-    return where(sizes < beta, errors.clamp(-beta, beta).square() * (0.5 / beta), sizes - 0.5 * beta)
+    return apply(SmoothL1(), errors, float(beta))
 
 
 @autocast_wide

@@ -139,6 +139,43 @@ def _spread(per_channel: Tensor, ndim: int) -> Tensor:
     return per_channel.view(per_channel.shape + (1,) * (ndim - 2))
 
 
+def _in_groups(x: Tensor, groups: int) -> Tensor:
+    return x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups)
+
+
+@primitive
+class GroupNorm(Op):
+    """Normalises each sample's `groups` of adjacent channels. Like `LayerNorm`, it saves no statistics."""
+
+    groups: int
+    eps: float
+    node_name = "NativeGroupNormBackward0"
+
+    def infer(self, x: Spec, weight: Spec | None, bias: Spec | None) -> Spec:
+        return x.new()
+
+    def backward(self, grad: Tensor, x: Tensor, weight: Tensor | None) -> Gradients:
+        if not is_grad_enabled():
+            return apply_many(GroupNormBackward(self.groups, self.eps), grad.contiguous(), x, weight)
+        scaled = _in_groups(grad if weight is None else grad * _spread(weight, x.ndim), self.groups)
+        grad_x, _ = _differentiable_backward(scaled, _in_groups(x, self.groups), None, (2,), self.eps)
+        dims = _all_but_channels(x.ndim)
+        return grad_x.reshape(x.shape), (grad * apply(self, x, None, None)).sum(dims), grad.sum(dims)
+
+
+@primitive
+class GroupNormBackward(Op):
+    """The gradients of the weight and the bias are each sample's own, and the engine sums them."""
+
+    groups: int
+    eps: float
+    results = ("grad_x", "grad_weight", "grad_bias")
+
+    def infer(self, grad: Spec, x: Spec, weight: Spec | None) -> tuple[Spec, ...]:
+        sums = x.new(x.shape[:2], _wide(x.dtype))
+        return x.new(), sums, sums
+
+
 @cuda_wide
 def group_norm(
     input: Tensor, num_groups: int, weight: Tensor | None = None, bias: Tensor | None = None, eps: float = 1e-5
@@ -152,8 +189,11 @@ def group_norm(
     _require_several_values("group_norm", x.numel // groups, x)
     weight_spec, bias_spec = _specs("group_norm", weight, bias)
     _check_parameters("group_norm", x, x.shape[1:2], weight=weight_spec, bias=bias_spec)
-    size = math.prod(x.shape[1:]) // groups
-    result = layer_norm(input.reshape(x.shape[0], groups, size), (size,), eps=eps).view(x.shape)
+    if x.device.type != "cuda":
+        return _dense(apply(GroupNorm(groups, float(eps)), input.contiguous(), weight, bias), x)
+    # CUDA has no kernel for that primitive, but has one for each of these steps.
+    grouped = _in_groups(input, groups)
+    result = layer_norm(grouped, grouped.shape[2:], eps=eps).view(x.shape)
     if weight is not None and bias is not None:
         result = _spread(bias, x.ndim).addcmul(result, _spread(weight, x.ndim))
     elif weight is not None:

@@ -6,15 +6,18 @@ Those that sit after most layers of a network are primitives, so that they save 
 from __future__ import annotations
 
 from rushlight.backends.interface import Number
+from rushlight.backends.portable.rectifiers import SIXTH
 from rushlight.core import dtypes
 from rushlight.core.checks import as_number, require_floating, require_same_dtype, tensor_spec, wrap_dim
-from rushlight.core.dispatch import apply, apply_inplace
+from rushlight.core.dispatch import apply, apply_inplace, consume
+from rushlight.core.modes import is_grad_enabled
 from rushlight.core.numbers import fit_number
 from rushlight.core.op import Op, primitive
 from rushlight.core.random import Generator
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.activation import leaky_relu, softplus
+from rushlight.ops.activation import FromOperand, leaky_relu, softplus
+from rushlight.ops.arithmetic import Mul
 from rushlight.ops.pointwise import FLOATING, NUMERIC, Pointwise, Unary
 from rushlight.ops.precision import autocast_narrow, cuda_as_given
 from rushlight.ops.selection import where
@@ -33,7 +36,14 @@ class Hardtanh(Pointwise):
         return self.broadcast(x)
 
     def grad_x(self, grad: Tensor, x: Tensor, low: Number, high: Number) -> Tensor:
+        if not is_grad_enabled():
+            return consume(HardtanhBackward(), grad, x, low, high)
         return where((x <= low) | (x >= high), 0, grad)
+
+
+@primitive
+class HardtanhBackward(FromOperand):
+    pass
 
 
 @primitive
@@ -56,7 +66,30 @@ class Elu(Pointwise):
         return self.broadcast(x)
 
     def grad_x(self, grad: Tensor, x: Tensor, scale: float, depth: float, rate: float) -> Tensor:
+        if not is_grad_enabled():
+            scaled = grad if scale == 1 else consume(Mul(), grad, scale)
+            return consume(EluBackward(), scaled, x, depth * rate / scale, rate)
         return grad * where(x > 0, scale, (x.masked_fill(x >= 0, 0) * rate).exp() * (depth * rate))
+
+
+@primitive
+class EluBackward(FromOperand):
+    """upstream above zero, and upstream * slope * exp(rate * x) elsewhere."""
+
+
+@primitive
+class Hardsigmoid(Unary):
+    accepts = FLOATING
+
+    def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        if not is_grad_enabled():
+            return consume(HardsigmoidBackward(), grad, x)
+        return where(x.abs() < 3, grad * SIXTH, 0)
+
+
+@primitive
+class HardsigmoidBackward(FromOperand):
+    pass
 
 
 @primitive
@@ -64,7 +97,14 @@ class Hardswish(Unary):
     accepts = FLOATING
 
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        if not is_grad_enabled():
+            return consume(HardswishBackward(), grad, x)
         return where(x <= -3, 0, where(x < 3, grad * (x / 3 + 0.5), grad))
+
+
+@primitive
+class HardswishBackward(FromOperand):
+    pass
 
 
 @primitive
@@ -72,8 +112,15 @@ class Mish(Unary):
     accepts = FLOATING
 
     def grad_x(self, grad: Tensor, x: Tensor) -> Tensor:
+        if not is_grad_enabled():
+            return consume(MishBackward(), grad, x)
         gate = softplus(x, threshold=_LINEAR_FROM).tanh()
         return grad * (gate + x * x.sigmoid() * (1 - gate * gate))
+
+
+@primitive
+class MishBackward(FromOperand):
+    pass
 
 
 def _run(name: str, op: Op, inplace: bool, input: Tensor, *settings: Number) -> Tensor:
@@ -105,8 +152,7 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     _require_floats("hardsigmoid", input)
-    result = relu6(input + 3, inplace=True) / 6
-    return input.copy_(result) if inplace else result
+    return _run("hardsigmoid", Hardsigmoid(), inplace, input)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:

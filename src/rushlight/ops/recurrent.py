@@ -1,4 +1,4 @@
-"""Recurrent layers. One product serves the inputs of all time steps, and the LSTM's recurrence is one primitive."""
+"""Recurrent layers. One product serves the inputs of all time steps, and a gated recurrence is one primitive."""
 
 from __future__ import annotations
 
@@ -38,8 +38,7 @@ class Lstm(Op):
                 f"(4 * hidden, state), but got {inputs.shape} and {weight.shape}"
             )
         (steps, batch, _), hidden = inputs.shape, weight.shape[0] // 4
-        if not steps:
-            raise RuntimeError(f"lstm: Expected sequence length to be larger than 0, but got shape {inputs.shape}")
+        _require_steps("lstm", inputs)
         wanted = (batch, weight.shape[1]), (batch, hidden)
         if (h0.shape, c0.shape) != wanted or (steps > 1 and h0.shape != c0.shape):
             raise RuntimeError(
@@ -63,15 +62,25 @@ class Lstm(Op):
         needs: tuple[bool, ...],
     ) -> _Gradients:
         if is_grad_enabled() or grad[2] is not None:
-            grad_inputs, grad_h0, grad_c0 = _backward_in_steps(grad, c0, weight, cells, gates)
+            grad_inputs, grad_h0, grad_c0 = _lstm_backward_in_steps(grad, c0, weight, cells, gates)
         else:
             grad_inputs, grad_h0, grad_c0 = apply_many(LstmBackward(), *grad[:2], c0, weight, cells, gates)
-        grad_weight = None
-        if needs[3]:
-            grad_weight = grad_inputs[0].t() @ h0
-            if len(out) > 1:
-                grad_weight = addmm(grad_weight, grad_inputs[1:].flatten(0, 1).t(), out[:-1].flatten(0, 1))
-        return grad_inputs, grad_h0, grad_c0, grad_weight
+        return grad_inputs, grad_h0, grad_c0, _weight_gradient(grad_inputs, h0, out) if needs[3] else None
+
+
+def _weight_gradient(grad: Tensor, h0: Tensor, out: Tensor) -> Tensor:
+    """That of the recurrent weight, from that of its product with the state before each step."""
+    first = grad[0].t() @ h0
+    return addmm(first, grad[1:].flatten(0, 1).t(), out[:-1].flatten(0, 1)) if len(out) > 1 else first
+
+
+def _steps_or_zeros(grad: Tensor | None, like: Tensor) -> tuple[Tensor, ...]:
+    return (like.new_zeros(()).expand(like.shape) if grad is None else grad).unbind(0)
+
+
+def _require_steps(name: str, inputs: Spec) -> None:
+    if not inputs.shape[0]:
+        raise RuntimeError(f"{name}: Expected sequence length to be larger than 0, but got shape {inputs.shape}")
 
 
 @primitive
@@ -84,14 +93,11 @@ class LstmBackward(Op):
         return gates.new(), c0.with_size(1, weight.shape[1]), c0.new()
 
 
-def _backward_in_steps(
+def _lstm_backward_in_steps(
     grads: _Gradients, c0: Tensor, weight: Tensor, cells: Tensor, gates: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """`LstmBackward` in differentiable operations, and with a gradient for the gates."""
-    grad_out, grad_cells, grad_gates = (
-        (like.new_zeros(()).expand(like.shape) if grad is None else grad).unbind(0)
-        for grad, like in zip(grads, (cells, cells, gates), strict=True)
-    )
+    grad_out, grad_cells, grad_gates = map(_steps_or_zeros, grads, (cells, cells, gates))
     cell_steps, gate_steps = (c0, *cells.unbind(0)), gates.unbind(0)
     grad_h = grad_c = c0.new_zeros(())
     grad_inputs = []
@@ -130,6 +136,73 @@ def lstm_layer(
     return stack(states), state
 
 
+@primitive
+class Gru(Op):
+    """Steps through `inputs`, of shape (steps, batch, 3 * hidden). The state's shares are `linear(h, weight, bias)`.
+
+    `gates` has the three activated gates, and then the state's share of the candidate. It is differentiable for the
+    same reason as the LSTM's.
+    """
+
+    results = ("out", "gates")
+    differentiable = 2
+
+    def infer(self, inputs: Spec, h0: Spec, weight: Spec, bias: Spec | None) -> tuple[Spec, Spec]:
+        require_same_dtype("gru", input=inputs, hidden=h0, weight=weight, bias=bias)
+        require_floating("gru", inputs)
+        _require_steps("gru", inputs)
+        steps, (batch, hidden) = inputs.shape[0], h0.shape
+        found = inputs.shape, weight.shape, (3 * hidden,) if bias is None else bias.shape
+        if found != (wanted := ((steps, batch, 3 * hidden), (3 * hidden, hidden), (3 * hidden,))):
+            raise RuntimeError(
+                f"gru: for a state of shape {h0.shape}, expected projected inputs, a recurrent weight and its bias of "
+                f"shapes {wanted}, but got {found}"
+            )
+        return inputs.new((steps, batch, hidden)), inputs.new((steps, batch, 4 * hidden))
+
+    def flops(self, inputs: Spec, h0: Spec, weight: Spec, bias: Spec | None) -> int:
+        return 2 * inputs.numel * weight.shape[1]
+
+    def backward(
+        self, grad: _Gradients, h0: Tensor, weight: Tensor, out: Tensor, gates: Tensor, needs: tuple[bool, ...]
+    ) -> _Gradients:
+        if is_grad_enabled() or grad[1] is not None:
+            grad_inputs, grad_shares, grad_h0 = _gru_backward_in_steps(grad, h0, weight, out, gates)
+        else:
+            grad_inputs, grad_shares, grad_h0 = apply_many(GruBackward(), grad[0], h0, weight, out, gates)
+        return grad_inputs, grad_h0, _weight_gradient(grad_shares, h0, out) if needs[2] else None, grad_shares
+
+
+@primitive
+class GruBackward(Op):
+    results = ("grad_inputs", "grad_shares", "grad_h0")
+
+    def infer(self, grad: Spec, h0: Spec, weight: Spec, states: Spec, gates: Spec) -> tuple[Spec, Spec, Spec]:
+        sums = states.with_size(2, weight.shape[0])
+        return sums, sums, h0.new()
+
+
+def _gru_backward_in_steps(
+    grads: _Gradients, h0: Tensor, weight: Tensor, out: Tensor, gates: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`GruBackward` in differentiable operations, and with a gradient for the gates."""
+    grad_out, grad_gates = map(_steps_or_zeros, grads, (out, gates))
+    states, gate_steps = (h0, *out.unbind(0)), gates.unbind(0)
+    grad_h = h0.new_zeros(())
+    grad_inputs, grad_shares = [], []
+    for t in reversed(range(len(gate_steps))):
+        reset, keep, candidate, share = gate_steps[t].chunk(4, 1)
+        to_reset, to_keep, to_candidate, to_share = grad_gates[t].chunk(4, 1)
+        grad_h = grad_h + grad_out[t]
+        to_candidate = (to_candidate + grad_h * (1 - keep)) * (1 - candidate * candidate)
+        to_reset = (to_reset + to_candidate * share) * (reset * (1 - reset))
+        to_keep = (to_keep + grad_h * (states[t] - candidate)) * (keep * (1 - keep))
+        grad_inputs.append(cat([to_reset, to_keep, to_candidate], 1))
+        grad_shares.append(cat([to_reset, to_keep, to_share + to_candidate * reset], 1))
+        grad_h = addmm(grad_h * keep, grad_shares[-1], weight)
+    return stack(grad_inputs[::-1]), stack(grad_shares[::-1]), grad_h
+
+
 def gru_layer(
     input: Tensor,
     state: State,
@@ -138,6 +211,11 @@ def gru_layer(
     bias_ih: Tensor | None = None,
     bias_hh: Tensor | None = None,
 ) -> tuple[Tensor, State]:
+    inputs = linear(input, weight_ih, bias_ih)
+    # CUDA has no kernel for the primitive, but has one for each operation below. Under autocast, their dtypes differ.
+    if input.device.type != "cuda" and inputs.dtype is weight_hh.dtype is state[0].dtype:
+        out, _ = apply_many(Gru(), inputs, *state, weight_hh, bias_hh)
+        return out.clone(), (out[-1],)  # Backward reads the original, and PyTorch lets its callers write to theirs.
     sizes = [2 * weight_hh.shape[1], weight_hh.shape[1]]
 
     def advance(step: Tensor, h: Tensor) -> Tensor:
@@ -149,7 +227,7 @@ def gru_layer(
         candidate = new.addcmul(reset, recurrent_new).tanh()
         return candidate.addcmul(keep, h - candidate)
 
-    return _scan(advance, linear(input, weight_ih, bias_ih), *state)
+    return _scan(advance, inputs, *state)
 
 
 def elman_layer(

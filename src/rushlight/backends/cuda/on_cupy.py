@@ -28,25 +28,27 @@ def _names(text: str) -> frozenset[str]:
 # Those that go in blocks are told a size that suits a GPU, whether they are portable or adapted.
 POINTWISE = _names("""
     abs acos acosh add add_scaled addcdiv addcmul asin asinh atan atan2 atanh bitwise_and bitwise_left_shift bitwise_not
-    bitwise_or bitwise_right_shift bitwise_xor ceil clamp copysign cos cosh digamma div entr eq erf erfc erfcx erfinv
-    exp exp2 expm1 exponent floor floor_divide fmax fmin fmod frac gcd ge gelu gelu_backward gelu_tanh
-    gelu_tanh_backward gt heaviside hypot incomplete_gamma isfinite isinf isnan lcm ldexp le leaky_relu
-    leaky_relu_backward lerp lgamma log log10 log1p log2 log_ndtr logaddexp logaddexp2 logical_and logical_not
-    logical_or logical_xor logit lt masked_fill maximum minimum modified_bessel mul nan_to_num ndtri ne neg
-    orthogonal_polynomial polygamma pow pow_number reciprocal relu relu_backward remainder round round_decimals rsqrt
-    scaled_product sigmoid sigmoid_backward sign signbit silu silu_backward sin sinc sinh softplus sqrt sub tan tanh
-    tanh_backward trunc trunc_divide where xlog1py xlogy zeta
+    bitwise_or bitwise_right_shift bitwise_xor ceil clamp copysign cos cosh digamma div elu elu_backward entr eq erf
+    erfc erfcx erfinv exp exp2 expm1 exponent floor floor_divide fmax fmin fmod frac gcd ge gelu gelu_backward gelu_tanh
+    gelu_tanh_backward gt hardsigmoid hardsigmoid_backward hardswish hardswish_backward hardtanh_backward heaviside
+    hypot incomplete_gamma isfinite isinf isnan lcm ldexp le leaky_relu leaky_relu_backward lerp lgamma log log10 log1p
+    log2 log_ndtr logaddexp logaddexp2 logical_and logical_not logical_or logical_xor logit lt masked_fill maximum
+    minimum mish mish_backward modified_bessel mul nan_to_num ndtri ne neg orthogonal_polynomial polygamma pow
+    pow_number reciprocal relu relu_backward remainder round round_decimals rsqrt scaled_product sigmoid
+    sigmoid_backward sign signbit silu silu_backward sin sinc sinh smooth_l1 softplus softplus_backward sqrt sub tan
+    tanh tanh_backward trunc trunc_divide where xlog1py xlogy zeta
 """)
 IN_BLOCKS = POINTWISE | _names("""
     adam_update convolution convolution_weight_gradient momentum_update sgd_update transposed_convolution
 """)
 PORTABLE = IN_BLOCKS | _names("""
     angle avg_pool2d avg_pool2d_backward batch_norm batch_norm_affine_backward batch_norm_backward batch_norm_eval cat
-    col2im complex_of conj cross_entropy cross_entropy_backward elu empty flip hardswish im2col layer_norm
-    layer_norm_backward log_softmax log_softmax_backward lstm lstm_backward max_pool2d max_pool2d_backward
-    max_pool2d_indices max_pool2d_select mish product resample softmax softmax_backward tril triu
-    update_running_statistics
+    col2im complex_of conj cross_entropy cross_entropy_backward empty flip im2col layer_norm layer_norm_backward
+    log_softmax log_softmax_backward lstm lstm_backward max_pool2d max_pool2d_backward max_pool2d_indices
+    max_pool2d_select product resample softmax softmax_backward tril triu update_running_statistics
 """)
+# No device is asked for these: there, their operations are compositions of tuned kernels.
+COMPOSED = _names("group_norm group_norm_backward gru gru_backward")
 HOST_ONLY = {
     "binomial": "a rejection sampler",
     "poisson": "a rejection sampler",

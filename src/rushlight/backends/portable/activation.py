@@ -90,3 +90,8 @@ def silu_backward(xp: ArrayModule, upstream: Any, x: Any) -> Any:
 @pointwise()
 def softplus(xp: ArrayModule, x: Any, beta: float, threshold: float) -> Any:
     return xp.where(x * beta > threshold, x, xp.log1p(xp.exp(x * beta)) / beta)
+
+
+@pointwise()
+def softplus_backward(xp: ArrayModule, upstream: Any, x: Any, beta: float, threshold: float) -> Any:
+    return xp.where(x * beta > threshold, upstream, upstream * sigmoid(xp, x * beta))

@@ -11,7 +11,7 @@ from rushlight.backends.portable.registry import ArrayModule, kernel
 _INDEX_BYTES = 8
 
 
-def _check(index: Array, size: int, dim: int, lowest: int = 0, error: type[Exception] = IndexError) -> None:
+def check_indices(index: Array, size: int, dim: int, lowest: int = 0, error: type[Exception] = IndexError) -> None:
     for extreme in (index.min(), index.max()) if index.size else ():
         if not lowest <= extreme < size:
             raise error(f"index {extreme} is out of bounds for dimension {dim} with size {size}")
@@ -45,13 +45,13 @@ def _write(xp: ArrayModule, x: Array, where: Any, source: Array | Number, reduce
 
 @kernel(temporaries=_reading_bytes)
 def index_select(xp: ArrayModule, x: Array, index: Array, *, dim: int, out: Array) -> None:
-    _check(index, x.shape[dim], dim)
+    check_indices(index, x.shape[dim], dim)
     out[...] = x[_after(dim, index)]
 
 
 @kernel(temporaries=_writing_bytes)
 def index_add(xp: ArrayModule, x: Array, index: Array, source: Array, *, dim: int, out: Array) -> None:
-    _check(index, x.shape[dim], dim)
+    check_indices(index, x.shape[dim], dim)
     _write(xp, x, _after(dim, index), source, xp.add, out)
 
 
@@ -61,7 +61,7 @@ def _gathering_bytes(x: Layout, index: Layout, *, dim: int, out: Layout) -> int:
 
 @kernel(temporaries=_gathering_bytes)
 def gather(xp: ArrayModule, x: Array, index: Array, *, dim: int, out: Array) -> None:
-    _check(index, x.shape[dim], dim, error=RuntimeError)
+    check_indices(index, x.shape[dim], dim, error=RuntimeError)
     where = _along(xp, index, dim)
     if out.size <= BLOCK:
         out[...] = x[where]
@@ -74,7 +74,7 @@ def gather(xp: ArrayModule, x: Array, index: Array, *, dim: int, out: Array) -> 
 def _scatterer(name: str, reducer: str | None) -> None:
     @kernel(temporaries=_writing_bytes, name=name)
     def scatter(xp: ArrayModule, x: Array, index: Array, source: Array | Number, *, dim: int, out: Array) -> None:
-        _check(index, x.shape[dim], dim, error=RuntimeError)
+        check_indices(index, x.shape[dim], dim, error=RuntimeError)
         _write(xp, x, _along(xp, index, dim), source, reducer and getattr(xp, reducer), out)
 
 
@@ -88,7 +88,7 @@ _scatterer("scatter_amin", "minimum")
 def _positions(x: Array, positions: Array, dim: int, axes: Shape) -> tuple[Any, ...]:
     indices = [positions[place, ...] for place in range(len(axes))]
     for index, size, axis in zip(indices, x.shape[dim:], axes, strict=False):
-        _check(index, size, axis, lowest=-size)
+        check_indices(index, size, axis, lowest=-size)
     return _after(dim, *indices)
 
 

@@ -2,10 +2,19 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight.backends.interface import Array
+from rushlight.backends.portable._blockwise import pointwise
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 _LEAST_LOGARITHM = -100  # Keeps the loss finite at probabilities of 0 and 1, as in PyTorch.
+
+
+@pointwise(temporaries=5)
+def smooth_l1(xp: ArrayModule, x: Any, beta: float) -> Any:
+    size = xp.abs(x)
+    return xp.where(size < beta, 0.5 * size * size / beta, size - 0.5 * beta)
 
 
 @kernel(temporaries=3)

@@ -1,4 +1,4 @@
-"""Layer, RMS and batch normalisation."""
+"""Layer, RMS, group and batch normalisation."""
 
 from __future__ import annotations
 
@@ -158,3 +158,37 @@ def update_running_statistics(
     for running, batch, share in zip(out, (mean, variance), (momentum, momentum * correction), strict=True):
         running *= 1 - momentum
         running += share * batch
+
+
+def _in_groups(x: Array, groups: int) -> Array:
+    return x.reshape(len(x), groups, math.prod(x.shape[1:]) // groups)
+
+
+@kernel(temporaries=doubles(4))
+def group_norm(
+    xp: ArrayModule, x: Array, weight: Array | None, bias: Array | None, *, groups: int, eps: float, out: Array
+) -> None:
+    normal, _ = _standardize(xp, _in_groups(x, groups), (2,), eps, True)
+    _scale_and_shift(normal.reshape(x.shape), _spread(weight, x), _spread(bias, x), out)
+
+
+@kernel(temporaries=doubles(6))
+def group_norm_backward(
+    xp: ArrayModule,
+    grad: Array,
+    x: Array,
+    weight: Array | None,
+    *,
+    groups: int,
+    eps: float,
+    out: tuple[Array, Array, Array],
+) -> None:
+    grad_x, grad_weight, grad_bias = out
+    normal, inverse = _standardize(xp, _in_groups(x, groups), (2,), eps, True)
+    grad_weight[...] = (grad * normal.reshape(x.shape)).sum(tuple(range(2, x.ndim)))
+    grad_bias[...] = grad.sum(tuple(range(2, x.ndim)), xp.float64)
+    scaled = _in_groups(xp.multiply(grad, 1 if weight is None else _spread(weight, x), dtype=xp.float64), groups)
+    normal *= _mean(xp, scaled * normal, (2,))
+    scaled -= _mean(xp, scaled, (2,))
+    scaled -= normal
+    grad_x[...] = (scaled * inverse).reshape(x.shape)

@@ -1,45 +1,61 @@
-"""The rectifier's relatives. `out` may be the operand, so each writes it last."""
+"""The rectifier's relatives and their gradients."""
 
 from __future__ import annotations
 
-from rushlight.backends.interface import Array
-from rushlight.backends.portable._half import working_dtype
-from rushlight.backends.portable.registry import ArrayModule, Temporaries, kernel
+from typing import Any
+
+from rushlight.backends.portable._blockwise import pointwise
+from rushlight.backends.portable.activation import sigmoid
+from rushlight.backends.portable.registry import ArrayModule
+
+SIXTH = 0.1666666716337204  # In its gradient of hardsigmoid, PyTorch rounds this to float32 in every dtype.
 
 
-def _working_copy(xp: ArrayModule, x: Array) -> Array:
-    copy: Array = xp.array(x, working_dtype(x.dtype))
-    return copy
+@pointwise()
+def hardtanh_backward(xp: ArrayModule, upstream: Any, x: Any, low: float, high: float) -> Any:
+    return xp.where((x <= low) | (x >= high), 0, upstream)
 
 
-def _copies(count: int) -> Temporaries:
-    return lambda x, *_, out: count * x.numel * working_dtype(x.dtype).itemsize
+@pointwise()
+def hardsigmoid(xp: ArrayModule, x: Any) -> Any:
+    return xp.clip(x + 3, 0, 6) / 6
 
 
-@kernel(temporaries=_copies(2))
-def elu(xp: ArrayModule, x: Array, scale: float, depth: float, rate: float, *, out: Array) -> None:
-    below, above = _working_copy(xp, x), _working_copy(xp, x)
-    xp.minimum(below, 0, out=below)
-    below *= rate
-    xp.expm1(below, out=below)
-    below *= depth
-    xp.maximum(above, 0, out=above)
-    above *= scale
-    xp.add(above, below, out=out)
+@pointwise()
+def hardsigmoid_backward(xp: ArrayModule, upstream: Any, x: Any) -> Any:
+    return xp.where(xp.abs(x) < 3, upstream * SIXTH, 0)
 
 
-@kernel(temporaries=_copies(1))
-def hardswish(xp: ArrayModule, x: Array, *, out: Array) -> None:
-    gate = _working_copy(xp, x)
-    gate += 3
-    xp.clip(gate, 0, 6, out=gate)
-    gate *= x
-    xp.divide(gate, 6, out=out)
+@pointwise()
+def hardswish(xp: ArrayModule, x: Any) -> Any:
+    return x * xp.clip(x + 3, 0, 6) / 6
 
 
-@kernel(temporaries=_copies(1))
-def mish(xp: ArrayModule, x: Array, *, out: Array) -> None:
-    gate = _working_copy(xp, x)
-    for step in (xp.exp, xp.log1p, xp.tanh):  # An overflow is harmless: tanh takes it to 1.
-        step(gate, out=gate)
-    xp.multiply(x, gate, out=out)
+@pointwise()
+def hardswish_backward(xp: ArrayModule, upstream: Any, x: Any) -> Any:
+    return xp.where(x <= -3, 0, xp.where(x < 3, upstream * (x / 3 + 0.5), upstream))
+
+
+@pointwise()
+def elu(xp: ArrayModule, x: Any, scale: float, depth: float, rate: float) -> Any:
+    return xp.where(x > 0, x * scale, xp.expm1(x * rate) * depth)
+
+
+@pointwise()
+def elu_backward(xp: ArrayModule, upstream: Any, x: Any, slope: float, rate: float) -> Any:
+    return xp.where(x > 0, upstream, upstream * slope * xp.exp(x * rate))
+
+
+def _mish_gate(xp: ArrayModule, x: Any) -> Any:
+    return xp.tanh(xp.log1p(xp.exp(x)))  # An overflow is harmless: tanh takes it to 1.
+
+
+@pointwise()
+def mish(xp: ArrayModule, x: Any) -> Any:
+    return x * _mish_gate(xp, x)
+
+
+@pointwise(temporaries=5)
+def mish_backward(xp: ArrayModule, upstream: Any, x: Any) -> Any:
+    gate = _mish_gate(xp, x)
+    return upstream * (gate + x * sigmoid(xp, x) * (1 - gate * gate))

@@ -1,4 +1,4 @@
-"""The recurrence of an LSTM. csrc/kernels/recurrent.cpp describes the arrays."""
+"""The recurrences of an LSTM and a GRU. csrc/kernels/lstm.cpp and gru.cpp describe the arrays."""
 
 from __future__ import annotations
 
@@ -62,3 +62,45 @@ def lstm_backward(
         to_output[...] = grad_h * squashed * (output * (1 - output))
         grad_h, grad_c = grad_inputs[t] @ weight, grad_c * forget
     grad_h0[...], grad_c0[...] = grad_h, grad_c
+
+
+@kernel(temporaries=lambda inputs, h0, weight, bias, out: _temporaries(weight, h0))
+def gru(
+    xp: ArrayModule, inputs: Array, h0: Array, weight: Array, bias: Array | None, *, out: tuple[Array, Array]
+) -> None:
+    states, gates = out
+    weight = xp.ascontiguousarray(weight, working_dtype(weight.dtype))
+    h, cut = h0, 2 * h0.shape[1]
+    for t, given in enumerate(inputs):
+        shares = h @ weight.T + (0 if bias is None else bias)
+        reset, keep = xp.split(1 / (1 + xp.exp(-(shares[:, :cut] + given[:, :cut]))), 2, axis=1)
+        candidate = xp.tanh(given[:, cut:] + reset * shares[:, cut:])
+        gates[t] = xp.concatenate([reset, keep, candidate, shares[:, cut:]], axis=1)
+        states[t] = candidate + keep * (h - candidate)
+        h = states[t]
+
+
+@kernel(temporaries=lambda grad, h0, weight, states, gates, out: _temporaries(weight, h0))
+def gru_backward(
+    xp: ArrayModule,
+    grad: Array,
+    h0: Array,
+    weight: Array,
+    states: Array,
+    gates: Array,
+    *,
+    out: tuple[Array, Array, Array],
+) -> None:
+    grad_inputs, grad_shares, grad_h0 = out
+    weight = xp.ascontiguousarray(weight, working_dtype(weight.dtype))
+    grad_h: Any = 0
+    for t in reversed(range(len(states))):
+        reset, keep, candidate, share = xp.split(gates[t].astype(weight.dtype, copy=False), 4, axis=1)
+        grad_h = grad_h + grad[t]
+        to_candidate = grad_h * (1 - keep) * (1 - candidate * candidate)
+        to_reset = to_candidate * share * (reset * (1 - reset))
+        to_keep = grad_h * ((states[t - 1] if t else h0) - candidate) * (keep * (1 - keep))
+        grad_inputs[t] = xp.concatenate([to_reset, to_keep, to_candidate], axis=1)
+        grad_shares[t] = xp.concatenate([to_reset, to_keep, to_candidate * reset], axis=1)
+        grad_h = grad_h * keep + grad_shares[t] @ weight
+    grad_h0[...] = grad_h

@@ -80,12 +80,18 @@ def _matrix(method: str, old: int, new: int, step: float, align_corners: bool, a
     return _Entries(rows, columns[rows, taps].astype(np.intp), weights[rows, taps])
 
 
+def sparse_matrix(transposed: bool, **rule: Any) -> _Entries:
+    """The entries that are not zero, row by row."""
+    rows, columns, weights = _matrix(**rule)
+    if not transposed:
+        return _Entries(rows, columns, weights)
+    order = np.argsort(columns, kind="stable")
+    return _Entries(columns[order], rows[order], weights[order])
+
+
 def _passes(transposed: bool, **rule: Any) -> list[_Entries]:
     """The matrix in parts that each have at most one entry in a row."""
-    rows, columns, weights = _matrix(**rule)
-    if transposed:
-        order = np.argsort(columns, kind="stable")
-        rows, columns, weights = columns[order], rows[order], weights[order]
+    rows, columns, weights = sparse_matrix(transposed, **rule)
     ranks = np.arange(len(rows)) - np.searchsorted(rows, rows)
     parts = np.split(np.argsort(ranks, kind="stable"), np.cumsum(np.bincount(ranks))[:-1])
     return [_Entries(rows[part], columns[part], weights[part]) for part in parts]
@@ -100,15 +106,23 @@ def _count_entries(method: str, new: int, step: float, antialias: bool, **_: obj
     return new * (2 * math.ceil(_SMOOTHING[method][0] * (max(step, 1) if antialias else 1)) + 1)
 
 
+def is_worth_keeping(**rule: Any) -> bool:
+    return max(_count_entries(**rule), rule["old"]) <= _SMALL_MATRIX
+
+
+def matrix_bytes(**rule: Any) -> int:
+    return _BYTES_PER_ENTRY * _count_entries(**rule)
+
+
 def _temporaries(x: Layout, *, out: Layout, **rule: Any) -> int:
     copy = 0 if x.is_contiguous else x.nbytes
-    return copy + 4 * out.numel * working_dtype(x.dtype).itemsize + _BYTES_PER_ENTRY * _count_entries(**rule)
+    return copy + 4 * out.numel * working_dtype(x.dtype).itemsize + matrix_bytes(**rule)
 
 
 @kernel(temporaries=_temporaries)
 def resample(xp: ArrayModule, x: Array, *, dim: int, transposed: bool, out: Array, **rule: Any) -> None:
     x, dtype = xp.ascontiguousarray(x), working_dtype(x.dtype)
-    make = _remembered_passes if _count_entries(**rule) <= _SMALL_MATRIX else _passes
+    make = _remembered_passes if is_worth_keeping(**rule) else _passes
     passes = make(transposed, dtype=dtype if dtype.kind == "f" else np.dtype(np.float32), **rule)
     if rule["method"].startswith("nearest") and not transposed:
         out[...] = x.take(xp.asarray(passes[0].columns), dim)

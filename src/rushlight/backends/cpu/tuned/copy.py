@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from rushlight.backends.cpu.registry import FLOATS, Library, tuned
-from rushlight.backends.interface import Array, Launch, Layout
+from rushlight.backends.interface import Array, Launch, Layout, Shape
 
 CAST_SOURCES = (*FLOATS, np.dtype(np.bool_), np.dtype(np.uint8), np.dtype(np.int64))
 
@@ -32,3 +32,9 @@ def cat(library: Library, *parts: Layout, dim: int, out: Layout) -> Launch:
             library.copy_part(dim, start, part, arrays[-1])
 
     return Launch(run)
+
+
+@tuned()
+def flip(library: Library, x: Layout, *, dims: Shape, out: Layout) -> Launch:
+    backwards = (*(slice(None, None, -1 if dim in dims else 1) for dim in range(x.ndim)), ...)
+    return Launch(lambda x, out: library.copy(x[backwards], out))

@@ -8,6 +8,8 @@ from typing import Any
 from rushlight.backends.cpu.registry import FLOATS, Library, tuned
 from rushlight.backends.interface import Launch, Layout, Shape
 
+_NORMS = {1.0: "sum_of_magnitudes", 2.0: "euclidean_norm"}
+
 
 def _plan(kernel: str, library: Library, x: Layout, *, dims: Shape, keepdim: bool, out: Layout) -> Launch | None:
     return Launch(partial(getattr(library, kernel), dims)) if x.dtype in FLOATS else None
@@ -19,4 +21,4 @@ for _kernel in ("sum", "mean", "amax", "amin"):
 
 @tuned()
 def vector_norm(library: Library, x: Layout, *, p: float, **parameters: Any) -> Launch | None:
-    return _plan("euclidean_norm", library, x, **parameters) if p == 2 else None
+    return _plan(_NORMS[p], library, x, **parameters) if p in _NORMS else None

@@ -10,7 +10,7 @@ using LaneOf = V;
 template <class V>
 using MaskOf = bool;
 
-using ::erf, ::exp, ::log, ::pow, ::sqrt, ::tanh;
+using ::cos, ::erf, ::exp, ::expm1, ::log, ::log1p, ::pow, ::sin, ::sqrt, ::tanh;
 
 inline float abs(float x) { return fabsf(x); }
 inline double abs(double x) { return fabs(x); }
@@ -54,9 +54,6 @@ struct Normal {
 namespace rushlight::formulas {
 
 #define RUSHLIGHT_FORMULA template <class V> V
-
-RUSHLIGHT_FORMULA sin(V x) { return ::sin(x); }
-RUSHLIGHT_FORMULA cos(V x) { return ::cos(x); }
 
 RUSHLIGHT_FORMULA is_nan(V x) { return x != x; }
 RUSHLIGHT_FORMULA is_finite(V x) { return x - x == 0; }

@@ -20,10 +20,12 @@ _NUMERIC = (*FLOATS, "int64")
 _KERNELS = {
     FLOATS: (
         *("div", "scaled_product", "addcmul", "addcdiv", "lerp", "pow_number", "sign", "reciprocal", "sqrt", "rsqrt"),
-        *("exp", "log", "erf", "sin", "cos", "isnan", "isinf", "isfinite"),
+        *("exp", "expm1", "log", "log1p", "erf", "sin", "cos", "isnan", "isinf", "isfinite"),
         *("tanh", "sigmoid", "relu", "leaky_relu", "silu", "gelu", "gelu_tanh"),
         *("tanh_backward", "sigmoid_backward", "relu_backward", "leaky_relu_backward", "silu_backward"),
         *("gelu_backward", "gelu_tanh_backward"),
+        *("hardsigmoid", "hardswish", "elu", "softplus", "mish", "hardtanh_backward", "hardsigmoid_backward"),
+        *("hardswish_backward", "elu_backward", "softplus_backward", "mish_backward", "smooth_l1"),
     ),
     _NUMERIC: ("add", "sub", "mul", "neg", "add_scaled", "abs", "lt", "le", "gt", "ge", "maximum", "minimum"),
     (*_NUMERIC, "bool"): (
