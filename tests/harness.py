@@ -4,11 +4,13 @@ import contextlib
 import dataclasses
 import functools
 import gc
+from unittest import mock
 
 import numpy as np
 from op_table.rows import Data, Named
 
 import rushlight
+from rushlight.backends.cpu import limits
 from rushlight.backends.cpu.backend import cpu
 from rushlight.core.plan import forget_plans
 from rushlight.core.random import cuda_generators
@@ -182,9 +184,11 @@ def instruction_set(name):
 
 @contextlib.contextmanager
 def threads(count):
+    """That many run, however few CPUs there are."""
     before = rushlight.get_num_threads()
     try:
-        rushlight.set_num_threads(count)
+        with mock.patch.object(limits, "usable_cpus", return_value=count):
+            rushlight.set_num_threads(count)
         yield
     finally:
         rushlight.set_num_threads(before)

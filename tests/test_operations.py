@@ -23,6 +23,7 @@ from harness import (
 from op_table import all_rows
 
 import rushlight
+from rushlight.backends.cpu import _runtime
 from rushlight.backends.cpu.backend import cpu
 from rushlight.core import op, op_node
 from rushlight.core.plan import forget_plans
@@ -195,10 +196,15 @@ def test_tuned_kernels_match_portable_ones(row):
 def test_no_bit_depends_on_threads_scratch_or_eviction(row, monkeypatch, device):
     with threads(1):
         alone = run_all(row, device=device)
+    loops = _runtime.shared_loops()
     with threads(3), forced_eviction(device=device):
         assert_same_bits(run_all(row, device=device), alone)
         monkeypatch.setattr("rushlight.core.plan._SCRATCH_SHARE", 0)
         assert_same_bits(run_all(row, device=device), alone)
+    if _runtime.shared_loops() > loops:  # Most samples are too small to be split. test_threads.py has large ones.
+        for count in (2, 16):
+            with threads(count):
+                assert_same_bits(run_all(row, device=device), alone)
 
 
 @each_row()

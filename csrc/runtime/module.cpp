@@ -35,11 +35,14 @@ PyObject* set_thread_alone(PyObject*, PyObject* alone) {
   Py_RETURN_NONE;
 }
 
+PyObject* count_shared_loops(PyObject*, PyObject*) { return PyLong_FromUnsignedLongLong(shared_loops()); }
+
 PyMethodDef methods[] = {
     {"instruction_sets", instruction_sets, METH_NOARGS, "The instruction sets of this processor, best first."},
     {"get_threads", get_thread_count, METH_NOARGS, "How many threads a kernel may use."},
     {"set_threads", set_thread_count, METH_VARARGS, "Set how many threads a kernel may use."},
     {"set_alone", set_thread_alone, METH_O, "Have the calling thread plan and work without the pool, or with it."},
+    {"shared_loops", count_shared_loops, METH_NOARGS, "How many loops have been offered to other threads."},
     {nullptr, nullptr, 0, nullptr},
 };
 

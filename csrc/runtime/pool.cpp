@@ -54,6 +54,8 @@ class Pool {
     busy_ = false;
   }
 
+  uint64_t shared_loops() const { return epoch_; }
+
  private:
   struct Job {
     int64_t count;
@@ -137,6 +139,8 @@ const PoolApi& pool_api() {
 }
 
 void set_threads(int count) { thread_count = count; }
+
+uint64_t shared_loops() { return pool->shared_loops(); }
 
 void set_alone(bool alone) { is_alone = alone; }
 

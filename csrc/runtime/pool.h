@@ -19,6 +19,9 @@ inline constexpr char kPoolCapsule[] = "rushlight.backends.cpu._runtime.pool";
 const PoolApi& pool_api();
 void set_threads(int count);
 
+// How many loops have been offered to other threads. Tests learn from it whether a shape is split.
+uint64_t shared_loops();
+
 // While this is set, `threads()` is 1 in the calling thread. That tells the least scratch that a kernel can run with.
 void set_alone(bool alone);
 

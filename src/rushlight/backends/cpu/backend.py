@@ -29,16 +29,18 @@ class CpuBackend(HostArrays):
         self._library = None if instruction_set == "portable" else registry.load_library(instruction_set)
 
     def threads(self) -> int:
-        return _runtime.get_threads()
+        return self._threads
 
     def set_threads(self, count: int) -> None:
-        _runtime.set_threads(min(count, MAX_THREADS))
+        """No more run than there are CPUs for. The others would only take turns, and each would need scratch."""
+        self._threads = min(count, MAX_THREADS)
+        _runtime.set_threads(min(self._threads, limits.usable_cpus()))
 
     def resolve(
         self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]
     ) -> Launch:
         launch = registry.resolve(self._library, kernel, operands, results, parameters)
-        if not launch.scratch or self.threads() == 1:
+        if not launch.scratch or _runtime.get_threads() == 1:
             return launch
         try:
             _runtime.set_alone(True)

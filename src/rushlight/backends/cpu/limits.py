@@ -19,6 +19,10 @@ def default_threads(root: Path = ROOT) -> int:
     return max(1, min([_physical_cores(root), *_cpu_quotas(root)]))
 
 
+def usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def total_memory(root: Path = ROOT) -> int:
     machine = _fields(root / "proc/meminfo").get("MemTotal", 0) * 1024 or _physical_memory()
     return min([machine, *(limit for limit, _ in _memory_limits(root))])
