@@ -8,11 +8,20 @@
 #include <array>
 
 #include "kernels/images.h"
+#include "kernels/simd.h"
 
 namespace rushlight {
 
 template <class T>
 inline constexpr int kBand = 64 / sizeof(T);
+inline constexpr int kBandVectors = 64 / kVectorBytes;
+
+// Calls body(its number, its first lane) for each vector of a band.
+template <class T, class Body>
+RUSHLIGHT_INLINE void for_each_vector(const Body& body) {
+#pragma GCC unroll 4
+  for (int v = 0; v < kBandVectors; ++v) body(v, v * kLanes<T>);
+}
 
 template <class T>
 struct Patch {

@@ -1,4 +1,4 @@
-// Convolution, its transpose and the gradient of its weight, over one or two dimensions.
+// Convolution, its transpose and the gradient of its weight, for any shape.
 //
 // All three are products of a patch, read through two tables of offsets, and a packed panel (see convolution_layout.h).
 // A convolution sums over channels and taps, and its panels hold weights. The weight's gradient swaps the two tables
@@ -89,7 +89,7 @@ class Convolve {
  public:
   explicit Convolve(const Layout<T>& given) : layout(given) {
     constexpr int64_t kEnoughTasks = 16, kWorthPacking = 224;
-    const int64_t taps_of_phase = ceil_div(layout.y.taps, layout.y.spread) * ceil_div(layout.x.taps, layout.x.spread);
+    const int64_t taps_of_phase = layout.z.taps_of_phase() * layout.y.taps_of_phase() * layout.x.taps_of_phase();
     channels = equal_share(layout.source_channels, std::min(kDepth / taps_of_phase, kMostChannels / layout.element));
     panel_size = layout.source_channels * layout.taps() * layout.width;
     const int64_t round_panels = std::max<int64_t>(kRoundBytes / sizeof(T) / panel_size, 1);
@@ -166,8 +166,9 @@ class Convolve {
     shared.phase_starts[0] = 0;
     for (int64_t phase = 0; phase < layout.phases(); ++phase) {
       const int32_t* const first = taps;
-      for (int64_t row = 0; row < layout.y.taps; ++row) {
-        if (layout.y.phase(row) != phase / layout.x.spread) continue;
+      for (int64_t row = 0; row < layout.z.taps * layout.y.taps; ++row) {
+        const int64_t of_plane = layout.z.phase(row / layout.y.taps), of_row = layout.y.phase(row % layout.y.taps);
+        if (of_plane * layout.y.spread + of_row != phase / layout.x.spread) continue;
         for (int64_t column = 0; column < layout.x.taps; ++column) {
           if (layout.x.phase(column) == phase % layout.x.spread) *taps++ = row * layout.x.taps + column;
         }
@@ -212,7 +213,7 @@ class Convolve {
     }
   }
 
-  void compute(int64_t unit_index, const Tile& tile, const T* weights, const Array& bias, const Shared& shared,
+  void compute(int64_t unit_index, const Box& tile, const T* weights, const Array& bias, const Shared& shared,
                const Own& own) const {
     const int64_t bundle = unit(unit_index).first, size = sums_size(tile.positions());
     const Range own_panels = unit(unit_index).second;
@@ -229,9 +230,9 @@ class Convolve {
         T* const sums = own.sums + i * size;
         if (block.begin == 0) start_sums(panel(i), bias, size, sums);
         for_each_phase(shared, block, [&](int64_t phase, Range taps, int64_t start) {
-          const int64_t spread = layout.x.spread, pixel = phase / spread * tile.x.size() * spread + phase % spread;
           add_products(own.patch, own.rows, tile.positions(), shared.steps + channels * taps.begin,
-                       block.size() * taps.size(), weights + i * panel_size + start, sums + pixel * layout.width);
+                       block.size() * taps.size(), weights + i * panel_size + start,
+                       sums + layout.phase_offset(tile, phase));
         });
         if (block.end == layout.source_channels) {
           layout.pair_with_target(tile, panel(i), sums, [](Matrix<T> to, Matrix<T> from) { copy_matrix<T>(from, to); });
@@ -331,7 +332,7 @@ class WeightGradient {
     }
   }
 
-  void add_tile(const Unit& unit, const Tile& tile, T* sums, const Shared& shared, const Own& own) const {
+  void add_tile(const Unit& unit, const Box& tile, T* sums, const Shared& shared, const Own& own) const {
     const int64_t positions = tile.positions(), depth = equal_share(positions, kDepth);
     const auto add_products = choose_accumulate(layout);
     int32_t* next = own.steps;
@@ -364,7 +365,7 @@ class WeightGradient {
 
 template <class Pass, class T>
 int64_t scratch_bytes(const Layout<T>& layout) {
-  if (layout.taps() > kMostTaps || layout.phases() > kMostPhases) return 0;
+  if (layout.taps() > kMostTaps || layout.z.spread > kMostPhases / (layout.y.spread * layout.x.spread)) return 0;
   return scratch_of(Pass(layout));
 }
 

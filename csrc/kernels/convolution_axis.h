@@ -47,6 +47,8 @@ struct Axis {
     patch = unfolded ? tile * taps : extent(tile);
   }
   int64_t tiles() const { return ceil_div(positions, tile); }
+  Range nth_tile(int64_t index) const { return nth_block(index % tiles(), tile, positions); }
+  int64_t taps_of_phase() const { return ceil_div(taps, spread); }
 
   int64_t position_offset(int64_t position) const { return unfolded ? position : position * step; }
   int64_t tap_offset(int64_t tap) const { return unfolded ? tap * tile : shift(tap) - least_shift(); }
@@ -67,8 +69,8 @@ struct Axis {
     }
   }
 
-  bool reads_padding(int64_t first, int64_t source_size) const {
-    return first * step + least_shift() < 0 || (first + tile - 1) * step + most_shift() >= source_size;
+  bool reads_padding(Range range, int64_t source_size) const {
+    return range.begin * step + least_shift() < 0 || (range.end - 1) * step + most_shift() >= source_size;
   }
 };
 

@@ -4,6 +4,8 @@
 // The part of the source that a tile reads is copied once, with its padding, into a *patch*. There the element for a
 // position and a tap lies at the sum of an offset for each, so two short tables stand in for the matrix of im2col.
 // The target's channels lie across the lanes of vectors, in *panels*.
+//
+// There are always three axes. With fewer spatial dimensions the batch serves as the first, and has one tap.
 #pragma once
 
 #include <algorithm>
@@ -15,6 +17,14 @@
 #include "kernels/images.h"
 
 namespace rushlight::convolution {
+
+// A tile of one image.
+struct Box {
+  int64_t image;
+  Range z, y, x;
+
+  int64_t positions() const { return z.size() * y.size() * x.size(); }
+};
 
 // A place in the patch, and the place in a panel's sums that it adds to.
 struct Row {
@@ -34,7 +44,7 @@ struct ChannelStrides {
 template <class T>
 struct Layout {
   Images<T> source, target, weight;
-  Axis y, x;
+  Axis z, y, x;
   int64_t groups, source_channels, target_channels;  // Channels in each group.
 
   // Groups too narrow to fill a vector, as in a depthwise convolution, take a lane each. Then a *bundle* is a vector
@@ -42,13 +52,15 @@ struct Layout {
   bool across_groups;
   int64_t bundles, panels, width, element;  // Panels in each bundle; lanes of a panel, and of an element of the patch.
 
-  int64_t tile_images = 0, channel_pitch = 0;
+  int64_t channel_pitch = 0;
 
   Layout(const Ints& stride, const Ints& padding, const Ints& dilation, int64_t groups, bool transposed,
          const Array& from, const Array& weights, const Array& to)
-      : source(from, stride.size),
-        target(to, stride.size),
+      : source(stacked(from, stride.size)),
+        target(stacked(to, stride.size)),
         weight(weights, stride.size),
+        z(stride.size == 3 ? Axis(weight.depth, stride[0], padding[0], dilation[0], target.depth, transposed)
+                           : Axis(1, 1, 0, 1, target.depth, transposed)),
         y(Axis::of(&Pair::y, weight.size, stride, padding, dilation, target.size, transposed)),
         x(Axis::of(&Pair::x, weight.size, stride, padding, dilation, target.size, transposed)),
         groups(groups),
@@ -60,9 +72,18 @@ struct Layout {
         width(round_up(ceil_div(target_channels, panels), kLanes<T>)),
         element(across_groups ? kLanes<T> : 1) {}
 
-  int64_t taps() const { return weight.size.area(); }
-  int64_t phases() const { return y.spread * x.spread; }
-  int64_t positions() const { return target.count * y.positions * x.positions; }
+  static Images<T> stacked(const Array& array, int spatial_dims) {
+    Images<T> images(array, spatial_dims);
+    if (spatial_dims < 3) {
+      std::swap(images.count, images.depth);
+      std::swap(images.image_stride, images.plane_stride);
+    }
+    return images;
+  }
+
+  int64_t taps() const { return z.taps * y.taps * x.taps; }
+  int64_t phases() const { return z.spread * y.spread * x.spread; }
+  int64_t positions() const { return target.count * z.positions * y.positions * x.positions; }
 
   // Tiles
 
@@ -71,84 +92,98 @@ struct Layout {
     constexpr int64_t kLeastRows = 4, kLine = 64 / sizeof(T);
     x.cut(most / std::min(y.positions, kLeastRows));
     y.cut(most / x.tile);
-    tile_images = equal_share(target.count, most / (y.tile * x.tile));
+    z.cut(most / (y.tile * x.tile));
     // An odd number of lines sends successive channels to different sets of the cache.
-    channel_pitch = (ceil_div(tile_images * y.patch * x.patch * element, kLine) | 1) * kLine;
+    channel_pitch = (ceil_div(z.patch * y.patch * x.patch * element, kLine) | 1) * kLine;
   }
 
   // About how many elements of the patch, and of the panels, one position needs.
   int64_t footprint(int64_t channel_count, int64_t panel_count) const {
-    const int64_t fresh = std::min(y.step, y.taps) * std::min(x.step, x.taps);
+    const int64_t fresh = z.taps * std::min(y.step, y.taps) * std::min(x.step, x.taps);
     return channel_count * element * fresh + panel_count * width * phases();
   }
 
-  int64_t tiles() const { return ceil_div(target.count, tile_images) * y.tiles() * x.tiles(); }
-  int64_t tile_positions() const { return tile_images * y.tile * x.tile; }
+  int64_t tiles() const { return target.count * z.tiles() * y.tiles() * x.tiles(); }
+  int64_t tile_positions() const { return z.tile * y.tile * x.tile; }
 
-  Tile tile(int64_t index) const {
-    return {nth_block(index / x.tiles() / y.tiles(), tile_images, target.count),
-            nth_block(index / x.tiles() % y.tiles(), y.tile, y.positions),
-            nth_block(index % x.tiles(), x.tile, x.positions)};
+  Box tile(int64_t index) const {
+    const int64_t row = index / x.tiles(), plane = row / y.tiles();
+    return {plane / z.tiles(), z.nth_tile(plane), y.nth_tile(row), x.nth_tile(index)};
   }
 
   // Patches
 
-  int64_t patch_offset(int64_t image, int64_t row, int64_t column) const {
-    return ((image * y.patch + row) * x.patch + column) * element;
+  int64_t patch_offset(int64_t plane, int64_t row, int64_t column) const {
+    return ((plane * y.patch + row) * x.patch + column) * element;
   }
 
   int64_t tap_offset(int64_t tap) const {
-    return patch_offset(0, y.tap_offset(tap / x.taps), x.tap_offset(tap % x.taps));
+    const int64_t row = tap / x.taps;
+    return patch_offset(z.tap_offset(row / y.taps), y.tap_offset(row % y.taps), x.tap_offset(tap % x.taps));
   }
 
-  // Visits the positions of a tile in order. Their sums lie as the target's pixels do, a panel's width apart.
+  // The sums of a tile lie as the target's pixels do, a panel's width apart.
+  int64_t sums_offset(const Box& tile, int64_t plane, int64_t row, int64_t column) const {
+    return ((plane * tile.y.size() * y.spread + row) * tile.x.size() * x.spread + column) * width;
+  }
+
+  int64_t phase_offset(const Box& tile, int64_t phase) const {
+    return sums_offset(tile, phase / x.spread / y.spread, phase / x.spread % y.spread, phase % x.spread);
+  }
+
+  // Visits the positions of a tile in order.
   template <class Visit>
-  void for_each_position(const Tile& tile, const Visit& visit) const {
-    const int64_t row_pitch = tile.x.size() * phases() * width;
-    for (int64_t image = 0; image < tile.images.size(); ++image) {
+  void for_each_position(const Box& tile, const Visit& visit) const {
+    for (int64_t plane = 0; plane < tile.z.size(); ++plane) {
       for (int64_t row = 0; row < tile.y.size(); ++row) {
+        const int64_t in_patch = patch_offset(z.position_offset(plane), y.position_offset(row), 0);
+        const int64_t in_sums = sums_offset(tile, plane * z.spread, row * y.spread, 0);
         for (int64_t column = 0; column < tile.x.size(); ++column) {
-          visit(Row{static_cast<int32_t>(patch_offset(image, y.position_offset(row), x.position_offset(column))),
-                    static_cast<int32_t>((image * tile.y.size() + row) * row_pitch + column * x.spread * width)});
+          visit(Row{static_cast<int32_t>(in_patch + x.position_offset(column) * element),
+                    static_cast<int32_t>(in_sums + column * x.spread * width)});
         }
       }
     }
   }
 
   // Zeroes what `fill_patch` leaves alone, which is the same for all channels.
-  void clear_patch(const Tile& tile, int64_t bundle, int64_t channel_count, T* patch) const {
-    if (y.reads_padding(tile.y.begin, source.size.y) || x.reads_padding(tile.x.begin, source.size.x) ||
-        (across_groups && panel(bundle, 0).lanes < width)) {
+  void clear_patch(const Box& tile, int64_t bundle, int64_t channel_count, T* patch) const {
+    if (z.reads_padding(tile.z, source.depth) || y.reads_padding(tile.y, source.size.y) ||
+        x.reads_padding(tile.x, source.size.x) || (across_groups && panel(bundle, 0).lanes < width)) {
       std::fill_n(patch, channel_count * channel_pitch, T{0});
     }
   }
 
-  void fill_patch(const Tile& tile, int64_t bundle, Range channels, T* patch) const {
+  void fill_patch(const Box& tile, int64_t bundle, Range channels, T* patch) const {
     const Panel first = panel(bundle, 0);
-    const int64_t group_stride = source_channels * source.channel_stride;
-    y.for_each_run(tile.y.begin, source.size.y, [&](Axis::Run rows) {
-      x.for_each_run(tile.x.begin, source.size.x, [&](Axis::Run columns) {
-        const int64_t step = columns.step * source.stride.x;
-        Pair size{rows.count, columns.count};
-        if (size.x == x.patch && rows.step * source.stride.y == size.x * step) size = {1, size.area()};
-        for (int64_t image = 0; image < tile.images.size(); ++image) {
-          for (int64_t row = 0; row < size.y; ++row) {
-            const T* from = source.at(tile.images.begin + image, first.group * source_channels + channels.begin,
-                                      rows.in_source + row * rows.step, columns.in_source);
-            T* to = patch + patch_offset(image, rows.in_patch + row, columns.in_patch);
-            if (!across_groups) {
-              copy_matrix<T>({from, channels.size(), size.x, source.channel_stride, step},
-                             {to, channels.size(), size.x, channel_pitch, 1});
-              continue;
-            }
-            for (int64_t i = 0; i < channels.size(); ++i) {
-              copy_matrix<T>({from + i * source.channel_stride, first.lanes, size.x, group_stride, step},
-                             {to + i * channel_pitch, first.lanes, size.x, 1, element});
+    const T* const start = source.at(tile.image, first.group * source_channels + channels.begin);
+    z.for_each_run(tile.z.begin, source.depth, [&](Axis::Run planes) {
+      y.for_each_run(tile.y.begin, source.size.y, [&](Axis::Run rows) {
+        x.for_each_run(tile.x.begin, source.size.x, [&](Axis::Run columns) {
+          const int64_t step = columns.step * source.stride.x;
+          Pair size{rows.count, columns.count};
+          if (size.x == x.patch && rows.step * source.stride.y == size.x * step) size = {1, size.area()};
+          for (int64_t plane = 0; plane < planes.count; ++plane) {
+            for (int64_t row = 0; row < size.y; ++row) {
+              const T* from = start + (planes.in_source + plane * planes.step) * source.plane_stride +
+                              (rows.in_source + row * rows.step) * source.stride.y +
+                              columns.in_source * source.stride.x;
+              fill_row({from, channels.size(), size.x, source.channel_stride, step}, first.lanes,
+                       patch + patch_offset(planes.in_patch + plane, rows.in_patch + row, columns.in_patch));
             }
           }
-        }
+        });
       });
     });
+  }
+
+  // `from` has a row for each channel of the bundle's first group.
+  void fill_row(Matrix<const T> from, int64_t lanes, T* to) const {
+    if (!across_groups) return copy_matrix<T>(from, {to, from.rows, from.cols, channel_pitch, 1});
+    for (int64_t i = 0; i < from.rows; ++i) {
+      copy_matrix<T>({&from(i, 0), lanes, from.cols, source_channels * from.row_stride, from.col_stride},
+                     {to + i * channel_pitch, lanes, from.cols, 1, element});
+    }
   }
 
   // Panels
@@ -166,17 +201,18 @@ struct Layout {
 
   // Calls copy(in the target, in `packed`) on matrices that together pair up a tile of one panel.
   template <class Copy>
-  void pair_with_target(const Tile& tile, const Panel& panel, T* packed, const Copy& copy) const {
+  void pair_with_target(const Box& tile, const Panel& panel, T* packed, const Copy& copy) const {
     const Pair corner{tile.y.begin * y.spread, tile.x.begin * x.spread};
     const Pair room{tile.y.size() * y.spread, tile.x.size() * x.spread};
     Pair size{std::min(room.y, target.size.y - corner.y), std::min(room.x, target.size.x - corner.x)};
     if (size.x == room.x && target.stride.y == size.x * target.stride.x) size = {1, size.area()};
     const ChannelStrides strides{target_channels * target.channel_stride, target.channel_stride};
-    for (int64_t image = 0; image < tile.images.size(); ++image) {
+    const Range planes{tile.z.begin * z.spread, std::min(tile.z.end * z.spread, target.depth)};
+    for (int64_t plane = planes.begin; plane < planes.end; ++plane) {
       for (int64_t row = 0; row < size.y; ++row) {
-        T* start = target.at(tile.images.begin + image, 0, corner.y + row, corner.x);
+        T* start = target.at(tile.image, 0, corner.y + row, corner.x) + plane * target.plane_stride;
         copy(lanes_of(panel, start, strides, size.x, target.stride.x),
-             Matrix<T>{packed + (image * room.y + row) * room.x * width, size.x, panel.lanes, width, 1});
+             Matrix<T>{packed + sums_offset(tile, plane - planes.begin, row, 0), size.x, panel.lanes, width, 1});
       }
     }
   }
@@ -194,14 +230,17 @@ struct Layout {
       copy(lanes_of(panel, start + offset, strides, rows, stride),
            Matrix<T>{packed + first * width, rows, panel.lanes, every * width, 1});
     };
-    const bool taps_adjoin = count == taps() && weight.stride.x == 1 && (y.taps == 1 || weight.stride.y == x.taps);
+    const bool taps_adjoin = count == taps() && weight.stride.x == 1 && (y.taps == 1 || weight.stride.y == x.taps) &&
+                             (z.taps == 1 || weight.plane_stride == y.taps * x.taps);
     if (taps_adjoin && source_stride == count) return pair(0, channels.size() * count, 1, 0, 1);
     if (taps_adjoin && count >= kLanes<T>) {
       for (int64_t i = 0; i < channels.size(); ++i) pair(i * source_stride, count, 1, i * count, 1);
       return;
     }
     for (int64_t i = 0; i < count; ++i) {
-      const int64_t offset = listed[i] / x.taps * weight.stride.y + listed[i] % x.taps * weight.stride.x;
+      const int64_t row = listed[i] / x.taps, column = listed[i] % x.taps;
+      const int64_t offset =
+          row / y.taps * weight.plane_stride + row % y.taps * weight.stride.y + column * weight.stride.x;
       pair(offset, channels.size(), source_stride, i, count);
     }
   }

@@ -11,9 +11,8 @@
 namespace rushlight::convolution {
 namespace {
 
-constexpr int kVectors = 64 / kVectorBytes;  // In a band.
-constexpr int kRun = 8 / kVectors;           // Positions summed at once, to hide the latency of an addition.
-constexpr int kTapsAtOnce = 5;               // The same for the weight. 9, 25 and 49 taps leave little over.
+constexpr int kRun = 8 / kBandVectors;  // Positions summed at once, to hide the latency of an addition.
+constexpr int kTapsAtOnce = 5;          // The same for the weight. 9, 25 and 49 taps leave little over.
 
 // Calls body(i, v) for each vector of kCount bands.
 template <int kCount, class Body>
@@ -21,7 +20,7 @@ RUSHLIGHT_INLINE void unrolled(const Body& body) {
 #pragma GCC unroll 8
   for (int i = 0; i < kCount; ++i) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) body(i, v);
+    for (int v = 0; v < kBandVectors; ++v) body(i, v);
   }
 }
 
@@ -151,7 +150,7 @@ class Convolve : public Depthwise<T> {
       T* results = to.at(row, phase % x.spread);
       const T* run = inputs;
       for (int64_t column = 0; column < to.size.x; column += kRun * x.spread) {
-        Vec<T> sums[kRun][kVectors];
+        Vec<T> sums[kRun][kBandVectors];
         unrolled<kRun>([&](int i, int v) { sums[i][v] = load(shifts.data() + v * kLanes<T>); });
         for (const Tap* tap = first; tap < last; ++tap) {
           const T *values = run + tap->in_source, *factors = weights + tap->in_weight;
@@ -221,9 +220,10 @@ class WeightGradient : public Depthwise<T> {
 
     const int64_t columns = std::min(grads.size.x, this->target.size.x - corner.x), step = this->x.step * kBand<T>;
     for (int64_t left = this->weight.size.area(); left > 0; left -= kTapsAtOnce, taps += kTapsAtOnce) {
-      Vec<T> sums[kTapsAtOnce][kVectors];
+      Vec<T> sums[kTapsAtOnce][kBandVectors];
       int64_t offsets[kTapsAtOnce];
-      unrolled<kTapsAtOnce>([&](int i, int v) { sums[i][v] = Vec<T>{}, offsets[i] = taps[i < left ? i : 0].in_source; });
+      unrolled<kTapsAtOnce>([&](int i, int v) { sums[i][v] = Vec<T>{}; });
+      for (int i = 0; i < kTapsAtOnce; ++i) offsets[i] = taps[i < left ? i : 0].in_source;
       for (int64_t row = 0; row < grads.size.y; ++row) {
         const T *values = from.at(row * this->y.step, 0), *factors = grads.at(row, 0);
         for (int64_t column = 0; column < columns; ++column, factors += kBand<T>) {

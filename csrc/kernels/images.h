@@ -8,22 +8,25 @@
 
 namespace rushlight {
 
-// A pair of values, for the rows and for the columns. Given one value, there is just one row.
+// A pair of values, for the rows and for the columns. Given one value, there is just one row; given three, the
+// first is left out.
 struct Pair {
   int64_t y, x;
 
   static Pair of(const Ints& values, int64_t for_one_row) {
-    return {values.size == 2 ? values[0] : for_one_row, values[values.size - 1]};
+    return {values.size > 1 ? values[values.size - 2] : for_one_row, values[values.size - 1]};
   }
 
   int64_t area() const { return y * x; }
 };
 
 // An array as (image, channel, row, column). It may lack the first dimension, or with one spatial dimension the third.
+// With three, each image is a stack of `depth` planes.
 template <class T>
 struct Images {
   T* data;
   int64_t count = 1, channels, image_stride = 0, channel_stride;
+  int64_t depth = 1, plane_stride = 0;
   Pair size{1, 1}, stride{0, 0};
 
   Images(const Array& array, int spatial_dims) : data(array.data<T>()) {
@@ -33,7 +36,8 @@ struct Images {
       to_stride = array.strides[d--];
     };
     read(size.x, stride.x);
-    if (spatial_dims == 2) read(size.y, stride.y);
+    if (spatial_dims > 1) read(size.y, stride.y);
+    if (spatial_dims > 2) read(depth, plane_stride);
     read(channels, channel_stride);
     if (d == 0) read(count, image_stride);
   }

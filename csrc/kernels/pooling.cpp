@@ -1,4 +1,4 @@
-// Max pooling and average pooling over two dimensions.
+// Max pooling and average pooling over two dimensions, for any window. banded_pooling.cpp is faster for most.
 //
 // A task takes whole planes, so overlapping windows never race. It takes them a *band* of channels at a time, which
 // its innermost loops run across. A band is one channel unless that would waste most of each cache line or vector.
@@ -7,8 +7,8 @@
 #include <type_traits>
 
 #include "kernels/bind.h"
-#include "kernels/images.h"
 #include "kernels/parallel.h"
+#include "kernels/pooling_windows.h"
 #include "kernels/simd.h"
 
 namespace rushlight {
@@ -77,30 +77,16 @@ void with_value_and_place_types(const Array& values, const Array& places, const 
   });
 }
 
-struct MaxWindow {
-  Pair size, stride, padding, dilation;
-
-  MaxWindow(const Ints& size, const Ints& stride, const Ints& padding, const Ints& dilation)
-      : size(Pair::of(size, 1)),
-        stride(Pair::of(stride, 1)),
-        padding(Pair::of(padding, 0)),
-        dilation(Pair::of(dilation, 1)) {}
-
-  Pair corner(int64_t y, int64_t x) const { return {y * stride.y - padding.y, x * stride.x - padding.x}; }
-};
-
 // The winners so far in a block of windows. Places are kept as T, so that one comparison selects both.
 template <class T>
 struct Winners {
   T values[kBlock], places[kBlock];
 
-  // A window of nothing but -inf is won by its first element that is not padding.
-  void start(const MaxWindow& window, Pair corner, Pair count) {
-    const auto skipped = [](int64_t start, int64_t dilation) { return start < 0 ? ceil_div(-start, dilation) : 0; };
+  void start(const Window& window, Pair corner, Pair count) {
     std::fill_n(values, count.area(), -std::numeric_limits<T>::infinity());
-    for (int64_t x = 0; x < count.x; ++x) places[x] = skipped(corner.x + x * window.stride.x, window.dilation.x);
+    for (int64_t x = 0; x < count.x; ++x) places[x] = window.first_place_inside({0, corner.x + x * window.stride.x});
     for (int64_t y = count.y - 1; y >= 0; --y) {
-      const T above = skipped(corner.y + y * window.stride.y, window.dilation.y) * window.size.x;
+      const T above = window.first_place_inside({corner.y + y * window.stride.y, 0});
       for (int64_t x = 0; x < count.x; ++x) places[y * count.x + x] = places[x] + above;
     }
   }
@@ -116,7 +102,7 @@ struct Winners {
   }
 
   // The block is some rows and columns of one plane.
-  void find_in_plane(const MaxWindow& window, const Images<T>& input, const T* plane, Pair corner, Pair count) {
+  void find_in_plane(const Window& window, const Images<T>& input, const T* plane, Pair corner, Pair count) {
     start(window, corner, count);
     for (int64_t tap_y = 0; tap_y < window.size.y; ++tap_y) {
       const int64_t top = corner.y + tap_y * window.dilation.y;
@@ -136,7 +122,7 @@ struct Winners {
   }
 
   // The block is one window of each of `count` planes.
-  void find_in_band(const MaxWindow& window, const Images<T>& input, const T* plane, Pair corner, int64_t count) {
+  void find_in_band(const Window& window, const Images<T>& input, const T* plane, Pair corner, int64_t count) {
     const Range rows = steps_inside(corner.y, window.dilation.y, window.size.y, input.size.y);
     const Range columns = steps_inside(corner.x, window.dilation.x, window.size.x, input.size.x);
     start(window, corner, {1, 1});
@@ -164,7 +150,7 @@ void store_block(const From* __restrict from, Pair count, To* __restrict to, Pai
 }
 
 void max_pool2d(Ints size, Ints stride, Ints padding, Ints dilation, Array x, Array out, Array out_places) {
-  const MaxWindow window(size, stride, padding, dilation);
+  const Window window(size, stride, padding, dilation);
   with_value_and_place_types(x, out_places, [&]<class T, class Place>(T, Place) {
     const Images<T> input(x, 2), output(out, 2);
     const Images<Place> places(out_places, 2);
@@ -195,7 +181,7 @@ void max_pool2d(Ints size, Ints stride, Ints padding, Ints dilation, Array x, Ar
 }
 
 void max_pool2d_backward(Ints size, Ints stride, Ints padding, Ints dilation, Array grad, Array in_places, Array out) {
-  const MaxWindow window(size, stride, padding, dilation);
+  const Window window(size, stride, padding, dilation);
   const auto locate = [&](int64_t place) {
     return Pair{place / window.size.x * window.dilation.y, place % window.size.x * window.dilation.x};
   };

@@ -39,7 +39,9 @@ struct Points {
     data = scratch.template take<float>(copies * kPoints * pitch);
   }
 
-  Matrix<float> matrix(int point, int64_t rows, int64_t cols) const { return {data + point * pitch, rows, cols, width}; }
+  Matrix<float> matrix(int point, int64_t rows, int64_t cols) const {
+    return {data + point * pitch, rows, cols, width};
+  }
 
   // What `transform` takes, for the vector at `offset` in each matrix.
   auto reader(int64_t offset) const {
@@ -99,8 +101,9 @@ RUSHLIGHT_INLINE void for_each_square(const Tile& tile, int64_t image, const Pat
   int64_t offset = image * tile.y.size() * tile.x.size() * width;
   for (int64_t y = 0; y < tile.y.size(); ++y) {
     for (int64_t x = 0; x < tile.x.size(); ++x, offset += width) {
+      float* const first = patch.at(y * kOutputs, x * kOutputs);
 #pragma GCC unroll 1
-      for (int lane = 0; lane < kWidth; lane += kStep) visit(patch.at(y * kOutputs, x * kOutputs) + lane, offset + lane);
+      for (int lane = 0; lane < kWidth; lane += kStep) visit(first + lane, offset + lane);
     }
   }
 }

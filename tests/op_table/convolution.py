@@ -42,11 +42,9 @@ ROWS = [
             # Groups across the lanes: depthwise, and with a few channels each.
             sample(floats(2, 19, 12, 21), steady(19, 1, 3, 3), steady(19), padding=1, groups=19),
             sample(floats(2, 27, 9, 9), steady(18, 3, 3, 3), steady(18), stride=2, groups=9),
-            # Depthwise: several tiles and units, a short last band, strides and dilation.
-            sample(floats(1, 17, 45, 70), steady(17, 1, 7, 7), steady(17), padding=3, groups=17),
-            sample(floats(3, 150, 7, 6), steady(150, 1, 5, 3), None, (2, 1), (5, 1), (1, 2), 150),
-            # Winograd's in float32: cut squares, short bands, and padding that is none or more than the taps need.
-            sample(floats(3, 24, 23, 35), steady(45, 24, 3, 3), steady(45), padding=(0, 3)),
+            # One tap, as a product: by planes, and with a single pixel by rows.
+            sample(floats(2, 9, 11, 13), steady(20, 9, 1, 1), steady(20)),
+            sample(floats(3, 9, 1, 1), steady(20, 9, 1, 1), steady(20)),
             sample(ints(2, 4, 6, 6), ints(3, 4, 3, 3), ints(3), padding=1),
         ],
         errors=[
@@ -69,6 +67,18 @@ ROWS = [
             raises("torch.bool", sample(bools(1, 1, 2, 2), bools(1, 1, 1, 1))),
             raises("NoneType", sample(IMAGE, None)),
         ],
+    ),
+    Row(
+        "conv2d",
+        [
+            # Depthwise: several tiles and units, a short last band, strides and dilation.
+            sample(floats(1, 17, 45, 70), steady(17, 1, 7, 7), steady(17), padding=3, groups=17),
+            sample(floats(3, 150, 7, 6), steady(150, 1, 5, 3), None, (2, 1), (5, 1), (1, 2), 150),
+            # Winograd's in float32: cut squares, short bands, and padding that is none or more than the taps need.
+            sample(floats(3, 24, 23, 35), steady(45, 24, 3, 3), steady(45), padding=(0, 3)),
+        ],
+        name="conv2d_in_bands",
+        skip={"second": "it runs the same three kernels, and PyTorch's takes seconds"},
     ),
     Row(
         "nn.functional.conv1d",
@@ -113,8 +123,26 @@ ROWS = [
         ],
     ),
     Row(
+        "conv3d",
+        [
+            sample(floats(2, 3, 9, 17, 20), steady(10, 3, 3, 3, 3), steady(10), padding=1),
+            sample(floats(2, 4, 11, 5, 6), steady(6, 2, 2, 1, 3), None, (3, 1, 2), (4, 0, 1), (7, 1, 1), 2),
+            sample(floats(1, 13, 4, 5, 6), steady(13, 1, 3, 3, 2), steady(13), padding=1, groups=13),
+            sample(floats(2, 5, 4, 6, 7), steady(9, 5, 1, 1, 1), steady(9)),
+        ],
+    ),
+    Row(
+        "conv_transpose3d",
+        [
+            sample(floats(2, 9, 7, 6, 9), steady(9, 5, 2, 2, 2), steady(5), stride=2),
+            sample(floats(2, 4, 3, 4, 5), steady(4, 3, 4, 3, 1), None, (3, 2, 1), (2, 1, 0), (1, 0, 0), 2, (2, 1, 1)),
+        ],
+    ),
+    Row(
         conv_channels_last,
         [
+            sample(floats(2, 18, 5, 7), steady(11, 18, 1, 1), bias=steady(11)),
+            sample(floats(2, 18, 5, 7), steady(18, 11, 1, 1), transposed=True, bias=steady(11)),
             sample(floats(2, 18, 9, 20), steady(21, 18, 3, 3), padding=1),
             sample(floats(2, 40, 12, 20), steady(32, 40, 3, 3), padding=1),
             sample(floats(2, 18, 9, 20), steady(18, 1, 3, 3), stride=2, groups=18),

@@ -34,6 +34,7 @@ def batches(training):
     return [
         batch(7, 3, training=training),
         batch(300, 133, training=training, momentum=0.3),
+        batch(9, 530, training=training),
         batch(5, 1, training=training),
         batch(4, 3, 21, training=training, eps=0.1),
         batch(6, 5, 1, 1, training=training),

@@ -8,6 +8,7 @@ IMAGE = floats(2, 3, 9, 8)
 LARGE = floats(3, 5, 70, 83)  # Several blocks in a plane, and several tasks.
 LONG = floats(2, 2, 2300)  # Several blocks in a row.
 DEEP = floats(2, 70, 7, 6)  # Several bands.
+BANDED = floats(1, 18, 47, 150)  # Several tiles of bands each way, and a short last band.
 HALF = floats(2, 3, 6, 6, dtype="float16")
 
 
@@ -37,12 +38,15 @@ ROWS = [
             sample(LARGE, (2, 3), (1, 3), (1, 0), (2, 3), ceil_mode=True, return_indices=True),
             sample(floats(3, 9, 8), [3], [], 1, ceil_mode=True),
             sample(DEEP, 3, 1, 1, 2, return_indices=True),
+            sample(BANDED, 3, 2, 1, return_indices=True),
+            sample(BANDED, (2, 4), (5, 1), (0, 2), (1, 3), ceil_mode=True, return_indices=True),
             # Places of two bytes, and of more.
             sample(floats(1, 2, 20, 40), (17, 18), 2, return_indices=True),
             sample(floats(1, 1, 3, 4), 183, 1, 91, return_indices=True),
             # The first of equals wins, the last NaN, and among -inf the first that is not padding.
             sample(exactly([[[1.0, 2, nan, 0, -inf], [2, 2, nan, nan, -inf]]]), 2, ceil_mode=True, return_indices=True),
             sample(exactly([[[-inf] * 3] * 3] * 9), 3, 1, 1, return_indices=True),
+            sample(exactly([[[-inf, -inf, 1, 1, nan, nan]] * 3] * 16), 3, 1, 1, return_indices=True),
             sample(ints(2, 3, 6, 6, low=-3, high=3, dtype="int32"), 3, 1, 1, return_indices=True),
             sample(HALF, 2),
         ],
@@ -71,6 +75,9 @@ ROWS = [
             sample(LARGE, 3, 2, 1),
             sample(IMAGE, (3, 4), (2, 3), (1, 2), ceil_mode=True),
             sample(floats(3, 9, 8), 3, 2, 1, ceil_mode=True, count_include_pad=False),
+            sample(BANDED, (4, 3), (2, 1), (2, 1), ceil_mode=True),
+            sample(DEEP, (2, 3), (3, 2), 1, ceil_mode=True, count_include_pad=False),
+            sample(DEEP, 2, 4, divisor_override=5),
             sample(IMAGE, 2, 3, divisor_override=-3),
             sample(ints(2, 3, 6, 6, low=-9), 3, 2, 1),
             sample(HALF, 3),

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from rushlight.backends.cpu import settings
 from rushlight.backends.cpu.registry import FLOATS, Library, tuned
+from rushlight.backends.cpu.tuned._layouts import LEAST_BANDED_CHANNELS
+from rushlight.backends.cpu.tuned._one_tap import plan_one_tap
 from rushlight.backends.interface import Launch, Layout, Shape
-
-_LEAST_DEPTHWISE_CHANNELS = 12  # Fewer would leave too much of a band empty.
 
 
 class _Problem(NamedTuple):
@@ -27,9 +27,9 @@ class _Problem(NamedTuple):
     for_weight: bool = False
 
     def plan(self) -> Launch | None:
-        if self.source.dtype not in FLOATS or len(self.stride) > 2:
+        if self.source.dtype not in FLOATS:
             return None
-        direct = self._depthwise() or self._general()
+        direct = self._one_tap() or self._depthwise() or self._general()
         fast = self._winograd()
         return _unless_nonfinite(fast, direct) if fast and direct else direct
 
@@ -46,9 +46,17 @@ class _Problem(NamedTuple):
     def _general(self) -> Launch | None:
         return self._launch("general", self.stride, self.padding, self.dilation, self.groups)
 
+    def _one_tap(self) -> Launch | None:
+        suits = {*self.weight.shape[2:], *self.stride, self.groups} == {1} and not any(self.padding)
+        if not suits or self.source.shape[2:] != self.target.shape[2:]:
+            return None
+        return plan_one_tap(self.library, self.source, self.weight, self.target, self.transposed, self.for_weight)
+
     def _depthwise(self) -> Launch | None:
-        suits = self.source.shape[1] == self.target.shape[1] == self.groups >= _LEAST_DEPTHWISE_CHANNELS
-        return self._launch("depthwise", self.stride, self.padding, self.dilation) if suits else None
+        suits = self.source.shape[1] == self.target.shape[1] == self.groups >= LEAST_BANDED_CHANNELS
+        if not suits or len(self.stride) > 2:
+            return None
+        return self._launch("depthwise", self.stride, self.padding, self.dilation)
 
     def _winograd(self) -> Launch | None:
         suits = self.weight.shape[2:] == (3, 3) and self.stride == self.dilation == (1, 1) and self.groups == 1

@@ -1,4 +1,4 @@
-"""Plans csrc/kernels/layer_norm.cpp and batch_norm.cpp."""
+"""Plans csrc/kernels/layer_norm.cpp, group_norm.cpp and batch_norm.cpp."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from functools import partial
 
 from rushlight.backends.cpu.registry import FLOATS, Library, tuned
-from rushlight.backends.cpu.tuned._layouts import contiguous_floats
+from rushlight.backends.cpu.tuned._layouts import contiguous_floats, has_channels_last
 from rushlight.backends.interface import SCRATCH_PADDING, Launch, Layout, Shape
 
 _TASK_ELEMENTS = 1 << 14
@@ -40,17 +40,22 @@ def layer_norm_backward(
     return Launch(partial(library.layer_norm_backward, tasks, eps, centered), (tasks - 1) * sums + SCRATCH_PADDING)
 
 
-def _has_channels_last(layout: Layout) -> bool:
-    def moved(values: Shape) -> Shape:
-        return (values[0], *values[2:], values[1])
+@tuned()
+def group_norm(library: Library, *operands: Layout | None, groups: int, eps: float, out: Layout) -> Launch | None:
+    return Launch(partial(library.group_norm, groups, eps)) if contiguous_floats(*operands, out) else None
 
-    return Layout(moved(layout.shape), moved(layout.strides), layout.dtype).is_contiguous
+
+@tuned()
+def group_norm_backward(
+    library: Library, *operands: Layout | None, groups: int, eps: float, out: tuple[Layout, ...]
+) -> Launch | None:
+    return Launch(partial(library.group_norm_backward, groups, eps)) if contiguous_floats(*operands, *out) else None
 
 
 def _suits_batch_norm(*layouts: Layout | None) -> bool:
     batches = [each for each in layouts if each is not None and each.ndim > 1]
     vectors = [each for each in layouts if each is not None and each.ndim == 1]
-    alike = all(each.is_contiguous for each in batches) or all(map(_has_channels_last, batches))
+    alike = all(each.is_contiguous for each in batches) or all(map(has_channels_last, batches))
     return alike and batches[0].dtype in FLOATS and contiguous_floats(*vectors)
 
 
@@ -69,8 +74,8 @@ def _plan_channel_sums(
 ) -> Launch | None:
     if not _suits_batch_norm(batch, *others, *out):
         return None
-    sums = -(-out[-1].nbytes // 64) * 64
-    tasks = _summing_tasks(batch, batch.shape[1], sums) if _has_channels_last(batch) else 0
+    sums = 2 * -(-out[-1].nbytes // 64) * 64
+    tasks = _summing_tasks(batch, batch.shape[1], sums) if has_channels_last(batch) else 0
     return Launch(partial(getattr(library, kernel), tasks, eps), tasks * sums + SCRATCH_PADDING)
 
 
