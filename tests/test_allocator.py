@@ -67,7 +67,7 @@ def test_an_interrupt_inside_the_allocator_leaves_the_books_right(monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("bisect.insort", interrupt)
-        allocator.collect()
+        allocator.allocate(MIB // 2)
     assert (allocator.allocated, allocator.reserved) == (len(kept), 2 * MIB)
     assert len(allocator.allocate(MIB)) == MIB and allocator.reserved == 2 * MIB
 

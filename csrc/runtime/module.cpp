@@ -1,6 +1,7 @@
-// The `_runtime` extension: the thread pool, and which kernel libraries this processor can run.
+// The `_runtime` extension: the thread pool, cheap arrays, and which kernel libraries this processor can run.
 #include <Python.h>
 
+#include "runtime/arrays.h"
 #include "runtime/pool.h"
 
 namespace rushlight {
@@ -43,6 +44,8 @@ PyMethodDef methods[] = {
     {"set_threads", set_thread_count, METH_VARARGS, "Set how many threads a kernel may use."},
     {"set_alone", set_thread_alone, METH_O, "Have the calling thread plan and work without the pool, or with it."},
     {"shared_loops", count_shared_loops, METH_NOARGS, "How many loops have been offered to other threads."},
+    {"new_bytes", new_bytes, METH_O, "An array of bytes that owns its memory."},
+    {"viewer", make_viewer, METH_VARARGS, "A function that lays an array of one layout over a buffer."},
     {nullptr, nullptr, 0, nullptr},
 };
 
@@ -53,7 +56,7 @@ PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_runtime", nullptr, -1, method
 
 PyMODINIT_FUNC PyInit__runtime() {
   using namespace rushlight;
-  PyObject* module = PyModule_Create(&definition);
+  PyObject* module = import_numpy() ? PyModule_Create(&definition) : nullptr;
   if (!module) return nullptr;
   PyObject* capsule = PyCapsule_New(const_cast<PoolApi*>(&pool_api()), kPoolCapsule, nullptr);
   const int status = PyModule_AddObjectRef(module, "pool", capsule);

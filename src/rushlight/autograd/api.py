@@ -9,6 +9,7 @@ from rushlight.autograd.engine import BackwardPass, retain_gradient
 from rushlight.core.aliasing import requires_grad
 from rushlight.core.node import edge_to
 from rushlight.core.tensor import Tensor
+from rushlight.ops.copying import filled
 
 Tensors: TypeAlias = "Tensor | Iterable[Tensor] | Mapping[str, Tensor]"
 Seeds: TypeAlias = "Tensor | Iterable[Tensor | None] | None"
@@ -70,8 +71,9 @@ def grad(
 
 
 def _as_list(name: str, tensors: Tensors) -> list[Tensor]:
-    items = tensors.values() if isinstance(tensors, Mapping) else tensors
-    found = [items] if isinstance(items, Tensor) else list(items)
+    if isinstance(tensors, Tensor):
+        return [tensors]
+    found = list(tensors.values() if isinstance(tensors, Mapping) else tensors)
     for item in found:
         if not isinstance(item, Tensor):
             raise TypeError(f"{name}: expected tensors, but got {type(item).__name__}")
@@ -102,7 +104,7 @@ def _roots(name: str, outputs: Tensors, seeds: Seeds) -> tuple[list[Tensor], lis
                 raise RuntimeError(
                     f"grad can be implicitly created only for scalar outputs, but got shape {tensor._spec.shape}"
                 )
-            seed = tensor.new_ones(tensor._spec.shape)
+            seed = filled(tensor._spec.new() if tensor._spec.ndim else tensor._spec, 1.0)
         elif not isinstance(seed, Tensor):
             raise TypeError(f"gradients can be either Tensors or None, but got {type(seed).__name__}")
         elif seed._spec.shape != tensor._spec.shape:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import TypeAlias
+from operator import attrgetter
+from sys import getrefcount
+from typing import Any, TypeAlias
 
 from rushlight.autograd.anomaly_mode import checked_backward
 from rushlight.core import events
@@ -12,15 +14,14 @@ from rushlight.core.aliasing import writable
 from rushlight.core.dispatch import apply_over
 from rushlight.core.hooks import Hooks
 from rushlight.core.modes import state
-from rushlight.core.node import AccumulateGrad, Gradients, Node, Pass, anomaly, edge_to
+from rushlight.core.node import AccumulateGrad, Gradients, Needs, Node, Pass, anomaly, edge_to
 from rushlight.core.op_node import OpNode
 from rushlight.core.saved import SECOND_TIME
 from rushlight.core.spec import Spec
-from rushlight.core.storage import Storage
 from rushlight.core.tensor import Tensor, fills_storage, new_tensor, uninitialized
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Site, here, running
-from rushlight.ops.arithmetic import Add
+from rushlight.ops.arithmetic import Add, add_into
 
 Goal: TypeAlias = tuple[Node, int]
 Slots: TypeAlias = "list[Tensor | None]"
@@ -42,7 +43,7 @@ class BackwardPass:
         self._accumulate = accumulate
         self._create_graph = bool(create_graph)
         self._retain_graph = self._create_graph if retain_graph is None else retain_graph
-        self._pass = Pass(here()[0], self._create_graph, self._retain_graph)
+        self._pass = Pass(here(3)[0], self._create_graph, self._retain_graph)
         self._waiting: dict[Node, Slots] = {}
         self._found: dict[Goal, Tensor] = {}
         self._link: tuple[Site, Site] | None = None  # Where the first freed node was made, and where it is used.
@@ -50,16 +51,15 @@ class BackwardPass:
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor]) -> dict[Goal, Tensor]:
         """Return the gradients of the goals, unless they are being accumulated."""
         roots = [edge_to(output) for output in outputs]
-        order, users = _explore(node for node, _ in roots)
+        order, users = _explore([node for node, _ in roots])
         events.backward_began(self._pass, outputs, order)
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
         try:
             state.grad_enabled, state.plain_backward = self._create_graph, not self._create_graph
             state.spare = state.autocast = None
-            with keeper.backward_pass():
-                for root, seed in zip(roots, seeds, strict=True):
-                    self._send(root, [seed], 0)
-                self._run(order, users)
+            for root, seed in zip(roots, seeds, strict=True):
+                self._send(root, [seed], 0)
+            keeper.run_backward(lambda: self._run(order, users))
         except RuntimeError as error:
             if self._link is not None and str(error).startswith(SECOND_TIME):
                 error.args = (f"{error} {_advice_on_link(*self._link)}",)
@@ -73,29 +73,29 @@ class BackwardPass:
         return self._found
 
     def _run(self, order: list[Node], users: dict[AccumulateGrad, int]) -> None:
-        useful = self._useful(order)
-        for leaf in [leaf for leaf, count in users.items() if not count]:
-            self._finish_leaf(leaf)
+        useful, waiting, this_pass = self._useful(order), self._waiting, self._pass
+        for leaf, count in users.items():
+            if not count:
+                self._finish_leaf(leaf)
 
         while order:
             node = order.pop()
-            if useful is None:
-                needs = tuple(map(bool, node.edges))
-            else:
+            needs = node.needs
+            if useful is not None:
                 needs = tuple([edge is not None and edge[0] in useful for edge in node.edges])
-            if node in self._waiting:
+            if node in waiting:
                 self._step(node, needs)
-            if any(needs):
-                if not _is_freed(node):
-                    node.passed = self._pass
+            if True in needs:
+                if node.passed is None or node.passed.retains_graph:
+                    node.passed = this_pass
                 if not self._retain_graph:
                     node.release()
                 if node.anchor is not None:
                     keeper.leave_node(node.anchor, self._retain_graph)
             for edge in node.edges:
-                if edge is not None and isinstance(target := edge[0], AccumulateGrad):
-                    users[target] -= 1
-                    if not users[target]:
+                if edge is not None and type(target := edge[0]) is AccumulateGrad:
+                    users[target] = left = users[target] - 1
+                    if not left:
                         self._finish_leaf(target)
 
     def _useful(self, order: list[Node]) -> set[Node] | None:
@@ -108,7 +108,7 @@ class BackwardPass:
                 useful.add(node)
         return useful
 
-    def _step(self, node: Node, needs: tuple[bool, ...]) -> None:
+    def _step(self, node: Node, needs: Needs) -> None:
         grads, hooks = self._waiting.pop(node), node.hooks
         # Gradients count for the module whose node makes them. The user's own code has lines of its own.
         running.fixed = (self._pass.site, node.origin[1]) if hooks is None and isinstance(node, OpNode) else None
@@ -119,7 +119,7 @@ class BackwardPass:
             self._run_tensor_hooks(hooks, grads)
         if self._goals is not None:
             self._capture(node, grads)
-        if not any(needs):
+        if True not in needs:
             return
         if hooks is not None:
             for hook in list(hooks.before.values()):
@@ -127,53 +127,61 @@ class BackwardPass:
             if all(grad is None for grad in grads):
                 return
         spare = hooks is None and len(grads) == 1 and self._claim(grads, 0)
-        outgoing = list((checked_backward if anomaly.enabled else type(node).backward)(node, grads, needs, spare))
+        if anomaly.enabled:
+            outgoing = [*checked_backward(node, grads, needs, spare)]
+        else:
+            outgoing = [*node.backward(grads, needs, spare)]
         if hooks is not None:
             outgoing += [None] * (len(needs) - len(outgoing))
             for hook in list(hooks.after.values()):
                 outgoing = _replaced(outgoing, hook(tuple(outgoing), tuple(grads)))
         del grads
-        for index in range(len(outgoing)):
-            edge = node.edges[index]
+        index = 0
+        for edge in node.edges[: len(outgoing)]:
             if edge is not None and needs[index] and outgoing[index] is not None:
                 if edge[0].passed is not None and self._link is None and _is_freed(edge[0]) and not _is_freed(node):
                     self._link = edge[0].origin[0], node.origin[0]
                 self._send(edge, outgoing, index)
+            index += 1  # noqa: SIM113, since `enumerate` is a twentieth of a small node's time.
 
-    def _send(self, goal: Goal, source: Slots, index: int) -> None:
+    def _send(self, goal: Goal, source: list[Any], index: int) -> None:
         """Move a gradient from `source` to the node that waits for it."""
         node, output = goal
-        spec = node.variable._spec if isinstance(node, AccumulateGrad) else node.result_specs[output]
-        pair = [None, _conform(_take(source, index), spec, node)]
-        slots = self._waiting.get(node)
+        spec = node.variable._spec if type(node) is AccumulateGrad else node.result_specs[output]
+        if source[index]._spec is not spec:
+            source[index] = _conform(source[index], spec, node)
+        slots: Any = self._waiting.get(node)
         if slots is None:
             slots = self._waiting[node] = [None] * len(node.result_specs)
         if slots[output] is None:
-            slots[output] = pair[1]
-            return
-        pair[0] = _take(slots, output)
-        donor = next((side for side in (0, 1) if self._claim(pair, side, dense=True)), None)
-        slots[output] = apply_over(None if donor is None else pair[donor], _ADD, *pair)
+            slots[output] = source[index]
+        else:
+            donor = None
+            if slots[output]._spec.is_dense and self._claim(slots, output):
+                donor = slots[output]
+            elif source[index]._spec.is_dense and self._claim(source, index):
+                donor = source[index]
+            slots[output] = apply_over(donor, _ADD, (slots[output], source[index]))
+        source[index] = None
 
-    def _claim(self, slots: Slots, index: int, dense: bool = False) -> bool:
-        """Whether `slots[index]` is all that can reach its memory. It is found by letting go, and seeing what dies."""
+    def _claim(self, slots: list[Any], index: int) -> bool:
+        """Whether `slots[index]` is all that can reach its memory.
+
+        Counts are taken of subscripts and attributes, which add one reference in every version of Python. How many a
+        local variable adds differs between them.
+        """
+        if getrefcount(slots[index]) != 2 or self._create_graph:
+            return False
         grad = slots[index]
-        if self._create_graph or grad is None or (dense and not grad._spec.is_dense):
+        if grad._base is not None:
+            if getrefcount(grad._base) != 2 or grad._requires_grad:
+                return False
+            grad._base = None  # It was the last view of a tensor that nothing else holds.
+        expected = 3 if grad._counter is grad._storage else 2
+        if getrefcount(grad._storage) != expected or grad._requires_grad:
             return False
-        value, spec, offset = grad._storage.value, grad._spec, grad._offset
-        if value.name is not None or value.exposure is not None:
-            return False
-        tensor, storage = weakref.ref(grad), weakref.ref(grad._storage)
-        counter = None if grad._counter is grad._storage else grad._counter
-        slots[index] = grad = None
-        survivor = storage()
-        if survivor is None:
-            slots[index] = new_tensor(Storage(value), spec, offset)
-            return True
-        slots[index] = tensor()
-        if slots[index] is None:
-            slots[index] = new_tensor(survivor, spec, offset, counter)
-        return False
+        value = grad._storage.value
+        return value.name is None and value.exposure is None
 
     def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
         for output, table in hooks.on_gradient.items():
@@ -216,11 +224,13 @@ class BackwardPass:
 
     def _add_to_grad(self, leaf: Tensor, grads: Slots) -> None:
         layout = leaf._spec if leaf._spec.is_dense else leaf._spec.new()
-        owned = leaf._grad is None and self._claim(grads, 0, dense=True)
+        owned = leaf._grad is None and self._claim(grads, 0)
         grad = grads[0]
         assert grad is not None
-        if leaf._grad is not None:
-            leaf._grad = leaf._grad + grad if self._create_graph else leaf._grad.add_(grad)
+        if leaf._grad is not None and self._create_graph:
+            leaf._grad = leaf._grad + grad
+        elif leaf._grad is not None:
+            add_into(leaf._grad, grad)
         elif owned and grad._spec.lies_like(layout) and fills_storage(grad):
             leaf._grad = new_tensor(grad._storage, layout)
         else:
@@ -235,20 +245,24 @@ def retain_gradient(tensor: Tensor) -> None:
 
 def _explore(roots: Iterable[Node]) -> tuple[list[Node], dict[AccumulateGrad, int]]:
     """The nodes that `roots` lead to, oldest first; and apart from them the leaves, with their numbers of edges."""
-    starts = list(dict.fromkeys(roots))
-    users = {node: 0 for node in starts if isinstance(node, AccumulateGrad)}
-    order = [node for node in starts if node not in users]
+    users: dict[AccumulateGrad, int] = {}
+    order: list[Node] = []
+    for node in dict.fromkeys(roots):
+        if type(node) is AccumulateGrad:
+            users[node] = 0
+        else:
+            order.append(node)
     seen = set(order)
     for node in order:
         for edge in node.edges:
             if edge is not None:
                 target = edge[0]
-                if isinstance(target, AccumulateGrad):
+                if type(target) is AccumulateGrad:
                     users[target] = users.get(target, 0) + 1
                 elif target not in seen:
                     seen.add(target)
                     order.append(target)
-    order.sort(key=lambda node: node.sequence)
+    order.sort(key=attrgetter("sequence"))
     return order, users
 
 
@@ -261,12 +275,6 @@ def _advice_on_link(made: Site, used: Site) -> str:
         f"If not, the tensor made at {made} carries the old graph into the new one at {used}: "
         "detach() it between steps, or compute it again in each."
     )
-
-
-def _take(slots: Slots, index: int) -> Tensor:
-    grad, slots[index] = slots[index], None
-    assert grad is not None
-    return grad
 
 
 def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:

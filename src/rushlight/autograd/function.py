@@ -124,10 +124,7 @@ class FunctionNode(Node):
     def unpack(self) -> tuple[Tensor | None, ...]:
         if self.saved is None:
             raise already_freed(self)
-        return tuple(
-            None if entry is None else entry[0].unpack(self, None if entry[1] is None else (self, entry[1]))
-            for entry in self.saved
-        )
+        return tuple(None if entry is None else entry[0].unpack(self, entry[1]) for entry in self.saved)
 
     def release(self) -> None:
         if self.saved:
@@ -185,7 +182,7 @@ def _call(function: type[Function], ctx: FunctionCtx, forward: Callable[[], Any]
     node.saved = [
         None if each is None else (Saved(each, id(each) in numbers), numbers.get(id(each))) for each in ctx._to_save
     ]
-    if keeper.recorders:
+    if keeper.checkpoints or any(allocator.records for allocator in keeper.allocators.values()):
         with keeper.lock:
             made = [each._storage.value for each in (*results, *ctx._to_save) if isinstance(each, Tensor)]
             node.anchor = keeper.history.adopt(made, node)

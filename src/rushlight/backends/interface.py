@@ -11,6 +11,7 @@ import numpy as np
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Number: TypeAlias = bool | int | float
 Shape: TypeAlias = tuple[int, ...]
+Viewer: TypeAlias = Callable[[Array, int], Array]  # Lays an array over a buffer, at an offset in elements.
 
 SCRATCH_PADDING = 64  # Added to each request for scratch, so that the kernel can align it.
 
@@ -80,7 +81,7 @@ class Pages(Protocol):
     def wrap(self, address: int, size: int) -> Array:
         """Return the range as an array of bytes that does not own it."""
 
-    def small(self, size: int) -> Array:
+    def small(self, size: int, /) -> Array:
         """Return an array of bytes that owns its memory, or raise MemoryError."""
 
     def unused(self) -> int:
@@ -114,6 +115,9 @@ class Backend(Protocol):
     def view(self, shape: Shape, dtype: np.dtype[Any], buffer: Array, offset: int, strides: Shape, /) -> Array:
         """Return an array over `buffer` that keeps it alive. The offset and strides count bytes."""
 
+    def viewer(self, layout: Layout) -> Viewer:
+        """`view`, with all worked out that the layout decides."""
+
     def download(self, array: Array) -> Array:
         """The elements, where the host can read them now. This waits for them."""
 
@@ -129,10 +133,22 @@ class Backend(Protocol):
         """The bytes that this process could still take now, if that is known."""
 
 
-class HostArrays:
+class Views:
+    """Derives a back end's `viewer` from its `view`."""
+
+    view: Any
+
+    def viewer(self, layout: Layout) -> Viewer:
+        view, (shape, strides, dtype) = self.view, layout
+        byte_strides = tuple(stride * dtype.itemsize for stride in strides)
+        step = dtype.itemsize if layout.numel else 0  # An empty tensor may start past the end of its buffer.
+        return lambda buffer, offset: view(shape, dtype, buffer, offset * step, byte_strides)
+
+
+class HostArrays(Views):
     """The part of `Backend` that is the same wherever arrays are NumPy's."""
 
-    view: Any = np.ndarray  # Its own parameters are the ones wanted, and this is called for every operand.
+    view: Any = np.ndarray  # Its own parameters are the ones wanted.
 
     def download(self, array: Array) -> Array:
         return array

@@ -12,11 +12,17 @@ from rushlight.backends.interface import Number, Shape
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 
+_SEQUENCES = (tuple, list)  # A union would be built anew at each call.
+
 
 def tensor_spec(name: str, value: object) -> Spec:
     if not isinstance(value, Tensor):
-        raise TypeError(f"{name}: expected a Tensor, but got {type(value).__name__}")
+        raise not_a_tensor(name, value)
     return value._spec
+
+
+def not_a_tensor(name: str, value: object) -> TypeError:
+    return TypeError(f"{name}: expected a Tensor, but got {type(value).__name__}")
 
 
 def as_int(name: str, value: Any) -> int:
@@ -29,7 +35,7 @@ def as_int(name: str, value: Any) -> int:
 def as_ints(name: str, values: Iterable[Any]) -> Shape:
     """Read sizes or dimensions, given one by one or as one sequence: `f(2, 3)` or `f((2, 3))`."""
     values = tuple(values)
-    if len(values) == 1 and isinstance(values[0], tuple | list):
+    if len(values) == 1 and isinstance(values[0], _SEQUENCES):
         values = tuple(values[0])
     try:
         return tuple(map(operator.index, values))
@@ -39,6 +45,8 @@ def as_ints(name: str, values: Iterable[Any]) -> Shape:
 
 def as_number(name: str, value: object) -> Number:
     """A plain bool, int, float or complex, from a Python or NumPy number."""
+    if type(value) is float:
+        return value
     if isinstance(value, bool | np.bool_):
         return bool(value)
     if isinstance(value, float | np.floating):
@@ -54,7 +62,7 @@ def as_number(name: str, value: object) -> Number:
 
 def wrap_dim(name: str, dim: int, ndim: int) -> int:
     """Count `dim` from the front. A tensor of no dimensions accepts 0 and -1."""
-    dim, count = as_int(name, dim), max(ndim, 1)
+    dim, count = dim if type(dim) is int else as_int(name, dim), ndim or 1
     if not -count <= dim < count:
         raise IndexError(
             f"{name}: Dimension out of range (expected to be in range of [{-count}, {count - 1}], but got {dim})"

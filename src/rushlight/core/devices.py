@@ -17,9 +17,10 @@ _TYPES = ("cpu", "cuda", "meta", "mps", "xpu")  # Programs may name these, wheth
 class device:
     """A device's type and index. Equal devices are one object."""
 
-    __slots__ = ("index", "type")
+    __slots__ = ("_name", "index", "type")
     type: str
     index: int | None
+    _name: str
 
     def __new__(cls, type: str | int | device, index: int | None = None) -> device:
         if isinstance(type, device) and index is None:
@@ -38,7 +39,7 @@ class device:
         if index is not None and index < 0:
             raise RuntimeError(f"Device index must not be negative, but got {index}")
         made = super().__new__(cls)
-        made.type, made.index = kind, index
+        made.type, made.index, made._name = kind, index, kind if index is None else f"{kind}:{index}"
         return _devices.setdefault((kind, index), made)
 
     def __enter__(self) -> Self:
@@ -50,7 +51,7 @@ class device:
         _defaults.stack = _defaults.stack[:-1]
 
     def __str__(self) -> str:
-        return self.type if self.index is None else f"{self.type}:{self.index}"
+        return self._name
 
     def __repr__(self) -> str:
         return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
@@ -104,7 +105,7 @@ def parse(given: str | int | device | None) -> device:
 
 
 def allocator_of(place: device) -> Allocator:
-    return keeper.allocators[str(place)]
+    return keeper.allocators[place._name]
 
 
 def cuda_device(place: device) -> Device:

@@ -12,7 +12,9 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight.backends.interface import Viewer
 from rushlight.core import aliasing, events
+from rushlight.core.checks import not_a_tensor
 from rushlight.core.dtypes import can_cast
 from rushlight.core.modes import state
 from rushlight.core.node import Edge, edge_to
@@ -36,6 +38,13 @@ def apply(op: Op, *operands: Any) -> Tensor:
     return _run(plan_for(op, operands), operands)[0]
 
 
+def apply_to(op: Op, operands: tuple[Any, ...]) -> Tensor:
+    """`apply`, for a caller that has the operands in a tuple: unpacking one makes a call three times as slow."""
+    if state.autocast is not None:
+        operands = state.autocast(op, operands)
+    return _run(plan_for(op, operands), operands, 4)[0]
+
+
 def apply_many(op: Op, *operands: Any) -> tuple[Tensor, ...]:
     """`apply`, for an operation with several results."""
     if state.autocast is not None:
@@ -49,20 +58,21 @@ def apply_view(op: ViewOp, x: Tensor) -> Tensor:
 
 def apply_views(op: ViewOp, x: Tensor) -> tuple[Tensor, ...]:
     if not isinstance(x, Tensor):
-        raise TypeError(f"{op.kernel}: expected a Tensor, but got {type(x).__name__}")
+        raise not_a_tensor(op.kernel, x)
     layouts, derivative = view_plan_for(op, x._spec)
-    base = aliasing.base_of(x)
-    tracked = state.grad_enabled and (base is None or x._view_version != DETACHED_VIEW)
-    node, origin = None, here()
-    if state.grad_enabled and aliasing.requires_grad(x):
-        node = derivative.node_class(derivative, (edge_to(x),), origin)
-    views = []
-    for output, (spec, offset) in enumerate(layouts):
+    base = None if x._base is None else aliasing.base_of(x)
+    node, origin, version = None, here(2), DETACHED_VIEW
+    if state.grad_enabled:
+        if base is None or x._view_version != DETACHED_VIEW:
+            version = x._counter.version
+        if aliasing.requires_grad(x):
+            node = derivative.node_class(derivative, derivative.route(1), (edge_to(x),), origin)
+    views: list[Tensor] = []
+    for spec, offset in layouts:
         view = new_tensor(x._storage, spec, x._offset + offset, x._counter, type(x) if x._spreads else None)
-        view._base, view._origin = x if base is None else base, origin
-        view._view_version = x._counter.version if tracked else DETACHED_VIEW
+        view._base, view._origin, view._view_version = x if base is None else base, origin, version
         if node is not None:
-            view._node, view._output, view._requires_grad = node, output, True
+            view._node, view._output, view._requires_grad = node, len(views), True
         views.append(view)
     return tuple(views)
 
@@ -81,6 +91,11 @@ def apply_inplace(op: Op, target: Tensor, *others: Any) -> Tensor:
     return target.copy_(apply(op, target.clone() if state.grad_enabled else target, *others))
 
 
+def update(op: Op, target: Tensor, *others: Any) -> Tensor:
+    """`apply_inplace`, where the result is known to have the shape and dtype of `target`."""
+    return _write(op, Form.UPDATE, target, others)
+
+
 def overwrite(op: Op, target: Tensor, *operands: Any) -> Tensor:
     """Fill `target` from `operands` alone. `infer` and the rules see `target` first; the kernel gets it as `out`."""
     return _write(op, Form.OVERWRITE, target, operands)
@@ -93,8 +108,8 @@ def mutate(op: Op, targets: Sequence[Tensor], *operands: Any) -> None:
         _require_writable(target)
     origin = here()
     with keeper.lock:
-        arguments = _pin(plan, (*operands, *targets))
-        token = plan.reserve_extras(arguments)
+        arguments = _pin(plan.reads_and_writes, [*operands, *targets])
+        token = plan.reserve_extras(arguments) if plan.has_extras else None
         for target in targets:
             keeper.before_write(target._storage)
         for target in targets:
@@ -105,19 +120,19 @@ def mutate(op: Op, targets: Sequence[Tensor], *operands: Any) -> None:
         listener(operands, targets)
 
 
-def consume(op: Op, grad: Tensor, *others: Any) -> Tensor:
-    """`apply`, for a rule's only use of `grad`: the result takes over its memory if nothing else holds that."""
-    return apply_over(grad if grad is state.spare else None, op, grad, *others)
+def consume(op: Op, *operands: Any) -> Tensor:
+    """`apply`, for a rule's only use of its gradient, the first operand. The result may take over that memory."""
+    return apply_over(operands[0] if operands[0] is state.spare else None, op, operands)
 
 
-def apply_over(donor: Tensor | None, op: Op, *operands: Any) -> Tensor:
+def apply_over(donor: Tensor | None, op: Op, operands: Sequence[Any]) -> Tensor:
     """`apply`, but into `donor` if that has the result's spec. It is an untracked operand that nothing else holds."""
     plan = plan_for(op, operands)
     if donor is None or donor._spec is not plan.results[0] or state.grad_enabled:
         return _run(plan, operands)[0]
     with keeper.lock:
-        arguments = _pin(plan, (*operands, donor))
-        token = plan.reserve_extras(arguments)
+        arguments = _pin(plan.reads_and_writes, [*operands, donor])
+        token = plan.reserve_extras(arguments) if plan.has_extras else None
     plan.run(*arguments)
     del token, arguments
     for listener in events.ran:
@@ -125,32 +140,28 @@ def apply_over(donor: Tensor | None, op: Op, *operands: Any) -> Tensor:
     return donor
 
 
-def _run(plan: Plan, operands: Sequence[Any]) -> list[Tensor]:
-    derivative, allocator = plan.derivative, plan.allocator
-    edges = _edges(derivative, operands) if state.grad_enabled and derivative.exists else None
+def _run(plan: Plan, operands: Sequence[Any], own_frames: int = 3) -> list[Tensor]:
+    allocator, origin = plan.allocator, here(own_frames)
     cls = spreading_class(operands) if subclasses.in_use else None
-    if cls is not None and cls._is_volatile:
-        edges = None
-    results, origin = [], here()
+    node, results = None, []
+    if plan.derivative.differentiable and state.grad_enabled and (cls is None or not cls._is_volatile):
+        node = _node_for(plan.derivative, operands, origin)
     with keeper.lock:
-        arguments = _pin(plan, operands)
-        for spec in plan.results:
-            buffer = allocator.allocate(spec.span * spec.dtype.itemsize, origin)
-            arguments.append(plan.view(spec.shape, spec.dtype.numpy, buffer, 0, spec.byte_strides))
-            results.append(new_tensor(Storage(Value(buffer, allocator, origin)), spec, 0, None, cls))
-        token = plan.reserve_extras(arguments) if plan.scratch or plan.temporaries else None
-        node = None
-        if edges is not None:
-            node = derivative.node_class(derivative, edges, origin)
-            for output in range(len(derivative.result_specs)):
-                result = results[output]
-                result._node, result._output, result._requires_grad = node, output, True
-        if keeper.recorders and _is_recording(plan):
+        arguments = _pin(plan.reads, [*operands])
+        for spec, nbytes, view in plan.makes:
+            buffer = allocator.allocate(nbytes, origin)
+            arguments.append(view(buffer, 0))
+            result = new_tensor(Storage(Value(buffer, allocator, origin)), spec, 0, None, cls)
+            if node is not None and len(results) < len(node.result_specs):
+                result._node, result._output, result._requires_grad = node, len(results), True
+            results.append(result)
+        token = plan.reserve_extras(arguments) if plan.has_extras else None
+        if (allocator.records or keeper.checkpoints) and _is_recording(plan):
             _record(plan, operands, [result._storage for result in results], node)
     plan.run(*arguments)
     del token, arguments
     if node is not None:  # Only now, since a pack hook may read the results.
-        node.save(derivative.slots_to_save(_needs(node.edges)), operands, results)
+        node.save(operands, results)
     for listener in events.ran:
         listener(operands, results)
     return results
@@ -158,28 +169,26 @@ def _run(plan: Plan, operands: Sequence[Any]) -> list[Tensor]:
 
 def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
     _require_writable(target)
-    operands = [target, *(_apart_from(target, other) for other in others)]
+    storage, origin, operands = target._storage, here(3), [target]
+    for other in others:
+        is_alias = isinstance(other, Tensor) and other._storage is storage
+        operands.append(_apart_from(target, other) if is_alias else other)
     plan = plan_for(op, operands, form, 1)
-    derivative, storage, origin = plan.derivative, target._storage, here()
 
-    edges = _edges(derivative, operands) if state.grad_enabled and derivative.exists else None
-    if target._is_volatile:
-        edges = None
-    aliasing.check_writable(target, edges is not None)
-    node, slots, saved = None, [], operands
-    if edges is not None:
-        slots = derivative.slots_to_save(_needs(edges))
-        if any(slot < len(operands) and operands[slot] is target for slot in slots):
-            original = target.clone()
-            saved = [original if operand is target else operand for operand in operands]
-        node = derivative.node_class(derivative, edges, origin)
-        node.save([slot for slot in slots if slot < len(operands)], saved, ())
+    node, grad_enabled = None, state.grad_enabled
+    if grad_enabled:
+        node = None if target._is_volatile else _node_for(plan.derivative, operands, origin)
+        aliasing.check_writable(target, node is not None)
+    if node is not None:
+        is_saved = any(operands[slot] is target for slot in node.route.saved_operands)
+        original = target.clone() if is_saved else target
+        node.save([original if operand is target else operand for operand in operands], ())
 
     with keeper.lock:
         read = operands[plan.skipped :]
-        arguments = _pin(plan, (*read, target))
-        token = plan.reserve_extras(arguments)
-        if keeper.recorders and _is_recording(plan) and not storage.value.is_exposed:
+        arguments = _pin(plan.reads_and_writes, [*read, target])
+        token = plan.reserve_extras(arguments) if plan.has_extras else None
+        if (plan.allocator.records or keeper.checkpoints) and _is_recording(plan) and not storage.value.is_exposed:
             _record(plan, read, [storage], node, target)
         else:
             keeper.before_write(storage)
@@ -193,8 +202,8 @@ def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
 
     _count_write(target, origin)
     if node is not None:
-        node.save([slot for slot in slots if slot >= len(operands)], saved, (target,))
-    if state.grad_enabled:
+        node.save((), (target,))
+    if grad_enabled:
         aliasing.record_write(target, node, form is Form.UPDATE, op.node_name)
     for listener in events.ran:
         listener(read, (target,))
@@ -206,45 +215,38 @@ def _count_write(target: Tensor, origin: Origin) -> None:
     target._storage.writes += 1
 
 
-def _edges(derivative: Derivative, operands: Sequence[Any]) -> list[Edge] | None:
-    """An edge for each operand; None if no operand wants a gradient."""
-    edges: list[Edge] | None = None
-    for index, differentiable in enumerate(derivative.differentiable):
-        if differentiable:
-            operand = operands[index]
-            if operand._base is not None:
-                aliasing.refresh(operand)
-            if operand._requires_grad:
-                if edges is None:
-                    edges = [None] * len(operands)
-                edges[index] = edge_to(operand)
-    return edges
+def _node_for(derivative: Derivative, operands: Sequence[Any], origin: Origin) -> OpNode | None:
+    """None if no operand wants a gradient."""
+    edges: list[Edge] = [None] * len(operands)
+    wanted = 0
+    for place in derivative.differentiable:
+        operand = operands[place]
+        if operand._base is not None:
+            aliasing.refresh(operand)
+        if operand._requires_grad:
+            edges[place] = edge_to(operand) if operand._node is None else (operand._node, operand._output)
+            wanted |= 1 << place
+    if not wanted:
+        return None
+    return derivative.node_class(derivative, derivative.routes.get(wanted) or derivative.route(wanted), edges, origin)
 
 
-def _needs(edges: Sequence[Edge]) -> tuple[bool, ...]:
-    return tuple(map(bool, edges))
-
-
-def _pin(plan: Plan, operands: Sequence[Any]) -> list[Any]:
-    """The operands, with arrays for tensors."""
+def _pin(viewers: Sequence[tuple[int, Viewer]], arguments: list[Any]) -> list[Any]:
+    """Replace the tensors among `arguments` with their arrays."""
     if _history.deaths or _history.unsettled:
         keeper.safe_point()
-    arguments = []
-    for operand in operands:
-        if isinstance(operand, Tensor):
-            buffer = operand._storage.value.buffer
-            if buffer is None:
-                pins = keeper.pin([each._storage.value for each in operands if isinstance(each, Tensor)])
-                arguments = _pin(plan, operands)
-                del pins
-                return arguments
-            operand = plan.array(buffer, operand._spec, operand._offset)
-        arguments.append(operand)
+    for place, view in viewers:
+        tensor = arguments[place]
+        buffer = tensor._storage.value.buffer
+        if buffer is None:  # The others are pinned meanwhile, or restoring this one could evict them.
+            pins = keeper.pin([each._storage.value for each in arguments if isinstance(each, Tensor)])
+            buffer = pins[0]
+        arguments[place] = view(buffer, tensor._offset)
     return arguments
 
 
 def _is_recording(plan: Plan) -> bool:
-    return (state.grad_enabled or not state.plain_backward) and keeper.is_recording(plan.allocator)
+    return keeper.is_recording(plan.allocator) and (state.grad_enabled or not state.plain_backward)
 
 
 def _record(
@@ -309,10 +311,8 @@ def _require_writable(target: Tensor) -> None:
         )
 
 
-def _apart_from(target: Tensor, other: Any) -> Any:
-    """`other`, or a copy of it if the kernel would read elements that it has already written."""
-    if not isinstance(other, Tensor) or other._storage is not target._storage:
-        return other
+def _apart_from(target: Tensor, other: Tensor) -> Tensor:
+    """`other`, of the same storage, or a copy if the kernel would read elements that it has already written."""
     ours, theirs, gap = target._spec, other._spec, other._offset - target._offset
     if (theirs is ours and not gap) or gap >= ours.span or -gap >= theirs.span:
         return other

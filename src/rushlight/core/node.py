@@ -18,6 +18,7 @@ from rushlight.memory.values import Anchor
 
 Edge: TypeAlias = "tuple[Node, int] | None"  # A node, and which of its results.
 Gradients: TypeAlias = "Sequence[Tensor | None]"
+Needs: TypeAlias = tuple[bool, ...]  # For each edge, whether a gradient is wanted.
 NodeClass = TypeVar("NodeClass", bound="type[Node]")
 
 _sequence = itertools.count()
@@ -42,10 +43,28 @@ class Pass:
 class Node:
     """One step of backward. Edges lead only to older nodes, so `sequence` is a topological order."""
 
-    __slots__ = ("__weakref__", "anchor", "edges", "hooks", "origin", "passed", "result_specs", "sequence", "trace")
+    __slots__ = (
+        "__weakref__",
+        "anchor",
+        "edges",
+        "hooks",
+        "needs",
+        "origin",
+        "passed",
+        "result_specs",
+        "sequence",
+        "trace",
+    )
 
-    def __init__(self, edges: Sequence[Edge], result_specs: Sequence[Spec], origin: Origin | None = None) -> None:
+    def __init__(
+        self,
+        edges: Sequence[Edge],
+        result_specs: Sequence[Spec],
+        origin: Origin | None = None,
+        needs: Needs | None = None,
+    ) -> None:
         self.edges, self.result_specs = edges, result_specs
+        self.needs = tuple(map(bool, edges)) if needs is None else needs
         self.sequence = next(_sequence)
         self.origin = origin or here()
         self.passed: Pass | None = None  # The pass that freed what it saved, or else the last to run it.
@@ -55,7 +74,7 @@ class Node:
         for listener in events.node_made:
             listener(self)
 
-    def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
+    def backward(self, grads: Gradients, needs: Needs, spare: bool) -> Gradients:
         """From a gradient for each result, return one for each edge that `needs` it.
 
         If `spare`, nothing else holds the first gradient's memory.
@@ -99,7 +118,7 @@ class AccumulateGrad(Node):
     __slots__ = ("variable",)
 
     def __init__(self, variable: Tensor) -> None:
-        super().__init__((), (variable._spec,), UNKNOWN)
+        Node.__init__(self, (), (variable._spec,), UNKNOWN, ())
         self.variable = variable
 
 

@@ -28,6 +28,8 @@ def convert_number(name: str, value: Number, dtype: dtypes.dtype) -> Number:
 
 def fit_number(name: str, value: Number, dtype: dtypes.dtype) -> Number:
     """`convert_number` for a setting, such as a bound or a fill value, which may not overflow."""
+    if type(value) is float and dtype.is_floating_point and abs(value) <= _range(dtype)[1]:
+        return value
     value = as_number(name, value)
     if dtype.is_complex or isinstance(value, complex):
         return convert_number(name, value, dtype)

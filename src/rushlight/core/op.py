@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, dataclass_transform
 
 
 class Rule(NamedTuple):
@@ -16,7 +17,14 @@ class Rule(NamedTuple):
     reads: tuple[str, ...]
 
 
-class Op:
+class _Interning(type):
+    """Equal arguments give the same object, so that an operation is cheap to make, and hashes by identity."""
+
+    if not TYPE_CHECKING:
+        __call__ = functools.lru_cache(maxsize=4096, typed=True)(type.__call__)
+
+
+class Op(metaclass=_Interning):
     """A primitive. Its fields are the kernel's parameters; they must be hashable, and take few distinct values.
 
     `infer(self, *operands)` checks the operands and returns the `Spec` of the result, or a tuple of them. It sees
@@ -73,7 +81,11 @@ primitives: list[type[Op]] = []
 
 @dataclass_transform()
 def primitive(cls: OpClass) -> OpClass:
-    dataclasses.dataclass(unsafe_hash=True)(cls)
+    # Compiling a dataclass's methods for each of some 300 primitives would be a third of the time of the import.
+    cls.__doc__ = cls.__doc__ or cls.__name__
+    dataclasses.dataclass(init=False, repr=False, eq=False)(cls)
+    for name, method in {"__init__": _set_fields, "__eq__": object.__eq__, "__hash__": object.__hash__}.items():
+        setattr(cls, name, method)
     if "kernel" not in vars(cls):
         cls.kernel = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", cls.__name__).lower()
     if "node_name" not in vars(cls):
@@ -84,6 +96,21 @@ def primitive(cls: OpClass) -> OpClass:
     cls.joint_rule = _rule(cls, "backward")
     primitives.append(cls)
     return cls
+
+
+def _set_fields(op: Any, *args: Any, **kwargs: Any) -> None:
+    by_position, defaults = _fields_of(type(op))
+    given = dict(zip(by_position[: len(args)], args, strict=True), **kwargs)
+    fields = defaults | given
+    if len(fields) > len(defaults) or any(value is dataclasses.MISSING for value in fields.values()):
+        raise TypeError(f"{type(op).__name__} takes {list(defaults)}, but got {list(given)}")
+    vars(op).update(fields)
+
+
+@functools.cache
+def _fields_of(cls: Any) -> tuple[list[str], dict[str, Any]]:
+    fields = dataclasses.fields(cls)
+    return [field.name for field in fields if not field.kw_only], {field.name: field.default for field in fields}
 
 
 def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:

@@ -2,26 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import types
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from rushlight.core.modes import state
-from rushlight.core.node import Edge, Gradients, Node, named
+from rushlight.core.node import Edge, Gradients, Needs, Node, named
 from rushlight.core.op import Op, Rule
 from rushlight.core.saved import Saved, already_freed
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor, uninitialized
 from rushlight.memory.origin import Origin
 
-_NEEDS = -1
+
+class _Gap(NamedTuple):
+    """An argument of a rule that the node saves."""
+
+    place: int  # Among the arguments, after the gradient.
+    slot: int
+    spec: Any
+    output: int | None  # Its number, if it is a result that has a gradient.
 
 
 class _Call(NamedTuple):
     """A rule, with its arguments as far as they are known before the operation runs."""
 
-    method: Any
+    operand: int | None  # The one whose gradient it gives. None for all of them.
+    rule: Callable[..., Any]
     arguments: list[Any]
-    gaps: list[tuple[int, int]]  # A place in `arguments`, and the slot that fills it or `_NEEDS`.
+    gaps: list[_Gap]
+
+
+class Route:
+    """How to differentiate an operation when just some of its operands need a gradient."""
+
+    __slots__ = ("calls", "needs", "saved_operands", "saved_results")
+
+    def __init__(self, needs: Needs, calls: list[_Call]) -> None:
+        self.needs, self.calls = needs, calls
+        slots = sorted({gap.slot for call in calls for gap in call.gaps})
+        self.saved_operands = [slot for slot in slots if slot < len(needs)]
+        self.saved_results = [slot for slot in slots if slot >= len(needs)]
 
 
 class Derivative:
@@ -30,55 +51,62 @@ class Derivative:
     def __init__(self, op: Op, operand_specs: Sequence[Any], result_specs: Sequence[Spec]) -> None:
         self.op, self.operand_count = op, len(operand_specs)
         self.result_specs = result_specs[: op.differentiable]
+        self.takes_one_gradient = op.differentiable == 1
         self.node_class = named(OpNode, op.node_name)
         self.specs = *operand_specs, *result_specs
-        self.joint = op.joint_rule and self._prepare(op.joint_rule)
-        self.calls = {index: self._prepare(rule) for index, rule in op.rules.items()}
+        exists = any(spec.dtype.is_differentiable for spec in self.result_specs)
+        # The places of the operands that can have a gradient.
         self.differentiable = [
-            isinstance(spec, Spec) and (self.joint is not None or index in self.calls)
-            for index, spec in enumerate(operand_specs)
+            place
+            for place, spec in enumerate(operand_specs)
+            if exists and isinstance(spec, Spec) and (op.joint_rule is not None or place in op.rules)
         ]
-        self.exists = any(self.differentiable) and any(spec.dtype.is_differentiable for spec in self.result_specs)
         self.conjugates = op.holomorphic and any(spec.dtype.is_complex for spec in self.result_specs)
-        self._slots: dict[tuple[bool, ...], list[int]] = {}
+        self.routes: dict[int, Route] = {}
 
-    def _prepare(self, rule: Rule) -> _Call:
+    def route(self, wanted: int) -> Route:
+        """`wanted` has a bit for each operand. Hot paths look in `routes` first."""
+        if wanted not in self.routes:
+            needs = tuple(bool(wanted >> place & 1) for place in range(self.operand_count))
+            rules = {place: rule for place, rule in self.op.rules.items() if needs[place]}
+            chosen = [(None, self.op.joint_rule)] if self.op.joint_rule else rules.items()
+            self.routes[wanted] = Route(needs, [self._prepare(place, rule, needs) for place, rule in chosen])
+        return self.routes[wanted]
+
+    def _prepare(self, operand: int | None, rule: Rule, needs: Needs) -> _Call:
         slots = {name: index for index, name in enumerate(self.op.operands)}
         slots |= {name: index for index, name in enumerate(self.op.results, self.operand_count)}
-        call = _Call(rule.method, [None] * len(rule.reads), [])
+        call = _Call(operand, types.MethodType(rule.method, self.op), [None] * len(rule.reads), [])
         for place, name in enumerate(rule.reads):
             if name == "specs":
                 call.arguments[place] = self.specs[: self.operand_count]
             elif name == "needs":
-                call.gaps.append((place, _NEEDS))
+                call.arguments[place] = needs
             elif name not in slots:
                 call.arguments[place] = self.specs[slots[name.removesuffix("_spec")]]
-            elif self.specs[slots[name]] is not None:
-                call.gaps.append((place, slots[name]))
+            elif (spec := self.specs[slot := slots[name]]) is not None:
+                output = slot - self.operand_count
+                call.gaps.append(_Gap(place, slot, spec, output if 0 <= output < len(self.result_specs) else None))
         return call
-
-    def slots_to_save(self, needs: tuple[bool, ...]) -> list[int]:
-        slots = self._slots.get(needs)
-        if slots is None:
-            calls = [self.joint] if self.joint else [call for index, call in self.calls.items() if needs[index]]
-            slots = self._slots[needs] = sorted({slot for call in calls for _, slot in call.gaps} - {_NEEDS})
-        return slots
 
 
 class OpNode(Node):
-    __slots__ = ("derivative", "saved")
+    __slots__ = ("derivative", "route", "saved")
 
-    def __init__(self, derivative: Derivative, edges: Sequence[Edge], origin: Origin) -> None:
-        Node.__init__(self, edges, derivative.result_specs, origin)
-        self.derivative = derivative
+    def __init__(self, derivative: Derivative, route: Route, edges: Sequence[Edge], origin: Origin) -> None:
+        Node.__init__(self, edges, derivative.result_specs, origin, route.needs)
+        self.derivative, self.route = derivative, route
         self.saved: dict[int, Any] | None = {}  # By slot.
 
-    def save(self, slots: Sequence[int], operands: Sequence[Any], results: Sequence[Tensor]) -> None:
-        saved = self.saved
+    def save(self, operands: Sequence[Any], results: Sequence[Tensor]) -> None:
+        """Save what the rules read of these. A write gives its operands before it runs, and its result after."""
+        saved, route = self.saved, self.route
         assert saved is not None
-        for slot in slots:
-            item = operands[slot] if slot < len(operands) else results[slot - len(operands)]
-            saved[slot] = Saved(item, slot >= len(operands)) if isinstance(item, Tensor) else item
+        for slot in route.saved_operands if operands else ():
+            item = operands[slot]
+            saved[slot] = Saved(item, False) if isinstance(item, Tensor) else item
+        for slot in route.saved_results if results else ():
+            saved[slot] = Saved(results[slot - len(route.needs)], True)
 
     def release(self) -> None:
         if self.saved:
@@ -87,42 +115,41 @@ class OpNode(Node):
     def holdings(self) -> Sequence[object]:
         return [item.item for item in list((self.saved or {}).values()) if isinstance(item, Saved)]
 
-    def backward(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
-        if not self.derivative.conjugates:
-            return self._apply_rules(grads, needs, spare)
-        # A rule multiplies by the derivative, and a complex gradient wants its conjugate: g f'* = (g* f')*.
-        found = self._apply_rules([None if grad is None else grad.conj() for grad in grads], needs, False)
-        return [None if grad is None else grad.conj() for grad in found]
-
-    def _apply_rules(self, grads: Gradients, needs: tuple[bool, ...], spare: bool) -> Gradients:
-        derivative = self.derivative
-        grad = grads[0] if derivative.op.differentiable == 1 else tuple(grads)
-        # With two rules to run, the second would read what the first had overwritten.
-        state.spare = grad if spare and (derivative.joint or sum(needs) == 1) else None
-        try:
-            if derivative.joint:
-                found: Gradients = self._call(derivative.joint, grad, needs)
-                return found
-            calls = derivative.calls
-            return [self._call(calls[index], grad, needs) if need else None for index, need in enumerate(needs)]
-        finally:
-            state.spare = None
-
-    def _call(self, call: _Call, grad: object, needs: tuple[bool, ...]) -> Any:
-        arguments = call.arguments.copy()
-        for place, slot in call.gaps:
-            arguments[place] = needs if slot == _NEEDS else self._unpack(slot)
-        return call.method(self.derivative.op, grad, *arguments)
-
-    def _unpack(self, slot: int) -> Any:
-        if self.saved is None:
-            raise already_freed(self)
-        item = self.saved[slot]
-        if not isinstance(item, Saved):
-            return item
-        output, spec = slot - self.derivative.operand_count, self.derivative.specs[slot]
-        tensor = item.unpack(self, (self, output) if 0 <= output < len(self.result_specs) else None)
-        return tensor if tensor._spec is spec else self._as_saved(tensor, spec)
+    def backward(self, grads: Gradients, needs: Needs, spare: bool) -> Gradients:
+        derivative, route = self.derivative, self.route
+        if needs is not route.needs:
+            route = derivative.route(sum(need << place for place, need in enumerate(needs)))
+        if derivative.conjugates:
+            # A rule multiplies by the derivative, and a complex gradient wants its conjugate: g f'* = (g* f')*.
+            grads, spare = _conjugated(grads), False
+        grad = grads[0] if derivative.takes_one_gradient else tuple(grads)
+        found: Any = [None] * len(needs)
+        last, saved = route.calls[-1], self.saved
+        for call in route.calls:
+            operand, rule, arguments, gaps = call
+            if gaps:
+                if saved is None:
+                    raise already_freed(self)
+                arguments = arguments.copy()
+                for place, slot, spec, output in gaps:
+                    item = saved[slot]
+                    if type(item) is Saved:
+                        item = item.unpack(self, output)
+                        if item._spec is not spec:
+                            item = self._as_saved(item, spec)
+                    arguments[place] = item
+            # Only the last rule may write over the gradient, and only if no earlier one has handed it on.
+            if spare and call is last and (len(route.calls) == 1 or not _any_share_memory(found, grad)):
+                state.spare = grad
+            try:
+                made = rule(grad, *arguments) if arguments else rule(grad)
+            finally:
+                state.spare = None
+            if operand is None:
+                found = made
+            else:
+                found[operand] = made
+        return _conjugated(found) if derivative.conjugates else found
 
     def _as_saved(self, tensor: Tensor, spec: Spec) -> Tensor:
         """An unpack hook, or assigning to `.data`, can change a saved spec, on which fused backward kernels rely."""
@@ -133,3 +160,15 @@ class OpNode(Node):
                 f"replaced by a {now.dtype} tensor of shape {now.shape}"
             )
         return uninitialized(spec).copy_(tensor) if spec.is_dense else tensor
+
+
+def _conjugated(grads: Gradients) -> Gradients:
+    return [None if grad is None else grad.conj() for grad in grads]
+
+
+def _any_share_memory(found: Gradients, grad: Any) -> bool:
+    storage = grad._storage
+    for each in found:  # noqa: SIM110, since a generator would cost as much as the allocation that this saves.
+        if each is not None and each._storage is storage:
+            return True
+    return False

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from types import NoneType
 from typing import Any
 
-from rushlight.backends.interface import SCRATCH_PADDING, Array, Launch, do_nothing
+from rushlight.backends.interface import SCRATCH_PADDING, Array, Launch, Viewer, do_nothing
 from rushlight.core.devices import CPU, META, allocator_of, cuda_device, device
 from rushlight.core.op import Op
 from rushlight.core.op_node import Derivative
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor, array_over, origin_of
+from rushlight.core.tensor import Tensor, origin_of
 from rushlight.memory.errors import refused, tolerated
 
 # The model of time by which eviction prices a replay. It is fixed, so that runs repeat.
@@ -55,14 +55,17 @@ class Plan:
 
         tensors = [spec for spec in (*self.operands, *self.results) if isinstance(spec, Spec)]
         self.allocator = allocator_of(self.results[0].device)
-        self.view = self.allocator.backend.view
+        # For each tensor that the kernel reads, its place among the arguments and its viewer.
+        self.reads = [(place, _viewer(spec)) for place, spec in enumerate(self.operands) if isinstance(spec, Spec)]
+        # For each result, its bytes and its viewer. Where it is a target, its place is after the operands.
+        self.makes = [(spec, spec.span * spec.dtype.itemsize, _viewer(spec)) for spec in self.results]
+        self.reads_and_writes = self.reads + [(len(self.operands) + n, each[2]) for n, each in enumerate(self.makes)]
 
         launch = Launch(do_nothing)
         if any(spec.numel for spec in self.results):
             launch = self._resolve(op)
-        if any(spec.device is not self.results[0].device for spec in tensors):
-            self.array = array_over  # type: ignore[method-assign]
         self.run, self.scratch, self.temporaries = launch.run, launch.scratch, launch.temporaries
+        self.has_extras = bool(launch.scratch or launch.temporaries)
         self._least_scratch = launch.least_scratch or launch.scratch
 
         traffic = sum(min(spec.numel, spec.span) * spec.dtype.itemsize for spec in tensors) + self.temporaries
@@ -102,10 +105,6 @@ class Plan:
         unit = allocator.backend.pages.small_unit
         return launch._replace(run=run_on_device, temporaries=launch.temporaries + len(foreign) * unit)
 
-    def array(self, buffer: Array, spec: Spec, offset: int) -> Array:
-        start = offset * spec.dtype.itemsize if spec.numel else 0
-        return self.view(spec.shape, spec.dtype.numpy, buffer, start, spec.byte_strides)
-
     def reserve_extras(self, arguments: list[Any]) -> object:
         """Append the scratch to `arguments`. Hold the result while the kernel runs."""
         if self.scratch:
@@ -135,17 +134,20 @@ class Plan:
             # Operands in the written storage read from the output, just as they did the first time.
             sources = iter([outputs[0] if buffer is inputs[0] else buffer for buffer in inputs[1:]])
         else:
-            outputs = [self.allocator.allocate(spec.span * spec.dtype.itemsize) for spec in self.results]
+            outputs = [self.allocator.allocate(nbytes) for _, nbytes, _ in self.makes]
             sources = iter(inputs)
-        arguments = [
-            self.array(next(sources), spec, place) if isinstance(spec, Spec) else place
-            for spec, place in zip(self.operands, places, strict=True)
-        ]
-        arguments += [self.array(buffer, spec, offset) for buffer, spec in zip(outputs, self.results, strict=True)]
+        arguments = list(places)
+        for place, view in self.reads:
+            arguments[place] = view(next(sources), places[place])
+        arguments += [view(buffer, offset) for buffer, (_, _, view) in zip(outputs, self.makes, strict=True)]
         token = self.reserve_extras(arguments)
         self.run(*arguments)
         del token
         return outputs
+
+
+def _viewer(spec: Spec) -> Viewer:
+    return allocator_of(spec.device).backend.viewer(spec.layout)
 
 
 def _on_one_device(op: Op, specs: Sequence[Any], targets: int) -> Sequence[Any]:
@@ -172,12 +174,16 @@ def plan_for(op: Op, operands: Sequence[Any], form: Form = Form.NEW, targets: in
     for operand in operands:
         key.append(operand._spec if isinstance(operand, Tensor) else type(operand))
     plan: Plan | None = _plans.get(tuple(key))
-    if plan is None:
-        try:
-            plan = Plan(op, form, targets, [None if spec is NoneType else spec for spec in key[2:]])
-        except _MixedDevices as mixed:
-            raise mixed_devices(op.kernel, operands, *mixed.args) from None
-        _remember(tuple(key), plan)
+    return plan or _new_plan(tuple(key), operands, targets)
+
+
+def _new_plan(key: tuple[Any, ...], operands: Sequence[Any], targets: int) -> Plan:
+    op, form, *specs = key
+    try:
+        plan = Plan(op, form, targets, [None if spec is NoneType else spec for spec in specs])
+    except _MixedDevices as mixed:
+        raise mixed_devices(op.kernel, operands, *mixed.args) from None
+    _remember(key, plan)
     return plan
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from rushlight.core import events
 from rushlight.core.modes import no_grad, state
-from rushlight.core.node import Edge, Node, edge_to
+from rushlight.core.node import Node, edge_to
 from rushlight.core.tensor import Tensor, detached
 
 
@@ -25,7 +24,6 @@ class Saved:
         if state.saved_hooks is not None:
             self._pack(tensor, is_result)
             return
-        tensor._storage.saver = weakref.ref(self)
         for listener in events.saved:
             listener(self, tensor)
 
@@ -36,9 +34,10 @@ class Saved:
         with no_grad():
             self.item, self.unpack_hook = hooks[0](self.item), hooks[1]
 
-    def unpack(self, node: Node, own_edge: Edge = None) -> Tensor:
-        """`own_edge` ties a result back to its node, for gradients of gradients."""
+    def unpack(self, node: Node, output: int | None) -> Tensor:
+        """A result of `node` is tied back to it, as number `output`, for gradients of gradients."""
         tensor: Tensor = self.item
+        own_edge = None if output is None else (node, output)
         if self.unpack_hook is not None:
             with no_grad():
                 tensor = self.unpack_hook(self.item)

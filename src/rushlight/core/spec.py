@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import weakref
 from collections.abc import Iterable, Sequence
@@ -78,12 +79,7 @@ class Spec:
     @staticmethod
     def of(shape: Iterable[int], dtype: dtypes.dtype, device: devices.device, strides: Shape | None = None) -> Spec:
         """The spec with these fields; contiguous unless `strides` is given."""
-        shape = tuple(shape)
-        key = shape, contiguous_strides(shape) if strides is None else strides, dtype, device
-        spec = _specs.get(key)
-        if spec is None:
-            spec = _specs[key] = Spec(*key)
-        return spec
+        return _interned(tuple(shape), strides, dtype, device)
 
     def new(self, shape: Iterable[int] | None = None, dtype: dtypes.dtype | None = None) -> Spec:
         """A contiguous spec on the same device."""
@@ -127,6 +123,12 @@ class Spec:
 
 
 _specs: weakref.WeakValueDictionary[tuple[Any, ...], Spec] = weakref.WeakValueDictionary()
+
+
+@functools.lru_cache(maxsize=1024)
+def _interned(shape: Shape, strides: Shape | None, dtype: dtypes.dtype, device: devices.device) -> Spec:
+    key = shape, contiguous_strides(shape) if strides is None else strides, dtype, device
+    return _specs.get(key) or _specs.setdefault(key, Spec(*key))
 
 
 def contiguous_strides(shape: Shape) -> Shape:

@@ -47,7 +47,7 @@ class Storage(Counter):
     def __init__(self, value: Value) -> None:
         self.version = self.writes = 0  # `writes` also counts those through `.data`.
         self.value = value
-        self.saver: weakref.ref[Saved] | None = None  # The last to save a view of it for backward.
+        self.saver: weakref.ref[Saved] | None = None  # Diagnosis notes the last to save a view of it here.
         self.fixed: Array | None = None  # Pins the buffer for good, once its address is known outside.
 
     def buffer(self) -> Array:

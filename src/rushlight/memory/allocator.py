@@ -17,6 +17,7 @@ _KEPT_SCRATCH = 1 / 32  # Of the budget, at most.
 
 # An automatic budget leaves this share of the device, within these bounds, to Python, NumPy and other processes.
 _HEADROOM, _LEAST_HEADROOM, _MOST_HEADROOM = 1 / 16, 64 << 20, 1 << 30
+_CALM = 1 / 8  # Until a program first uses this share of it, recording recipes would only cost time.
 _LOOK_EVERY = 512 << 20  # It is measured again each time that this much has been allocated.
 
 
@@ -24,6 +25,7 @@ class Lease(weakref.ref[Array]):
     """The record of a buffer, which joins the queue of frees when the buffer dies."""
 
     __slots__ = ("address", "note", "number", "origin", "shared", "size")
+    __eq__, __hash__ = object.__eq__, object.__hash__  # Not the buffer's.
     address: int  # 0 unless the memory returns to the cache.
     size: int
     origin: Origin
@@ -64,6 +66,7 @@ class Allocator:
         self.device, self.backend = device, backend
         self.budget: int | None = None
         self.automatic = False
+        self.records = False  # Whether operations leave recipes.
         self.ceiling: int | None = None  # The size of a device. Unlike a budget, it starts no recording of recipes.
         self.limit: int | None = None
         self.allocations = 0
@@ -73,12 +76,12 @@ class Allocator:
         self._make_room = make_room
         self._pages = backend.pages
         self._cache = PageCache(backend.pages)
-        self._leases: dict[int, Lease] = {}
+        self._leases: dict[Lease, None] = {}
         self._freed: list[Lease] = []
         self._on_free = self._freed.append
         self._scratch: Array | None = None
         self._borrower: Callable[[], Array | None] = lambda: None
-        self._high_water = self._until_next_look = 0
+        self._high_water = self._until_next_look = self._calm = 0
 
     @property
     def reserved(self) -> int:
@@ -91,12 +94,15 @@ class Allocator:
     def leases(self) -> list[Lease]:
         """Those of all live buffers."""
         self.collect()
-        return list(self._leases.values())
+        return list(self._leases)
 
     def allocate(self, nbytes: int, origin: Origin = UNKNOWN) -> Array:
         pages = self._pages
         size = nbytes + -nbytes % (pages.small_unit if nbytes < _SMALL else pages.page_size)
-        self._admit(size)
+        if self._freed:
+            self.collect()
+        if self.limit is not None:
+            self._admit(size)
         try:
             if pages.is_pool:
                 return self._lease(self._from_pool(nbytes, size), 0, size, origin)
@@ -148,6 +154,7 @@ class Allocator:
 
     def set_aside(self, size: int) -> object:
         """Count `size` bytes that another library will allocate, for as long as the returned token lives."""
+        self.collect()
         self._admit(size)
         return self._lease(self._pages.small(0), 0, size, UNKNOWN)
 
@@ -156,7 +163,7 @@ class Allocator:
         try:
             while self._freed:
                 lease = self._freed.pop()
-                del self._leases[id(lease)]
+                del self._leases[lease]
                 self.allocated -= lease.size
                 if lease.address:
                     self._cache.put(lease.address, lease.size)
@@ -195,19 +202,18 @@ class Allocator:
         ours = capacity if available is None else min(capacity, self.reserved + available)
         budget = min(max(ours - headroom, ours // 2), self.ceiling or ours)
         self.set_limits(budget, self.ceiling)
+        self._calm = int(budget * _CALM)
         # A pool need not look often, since its driver refuses where the host's would kill the process.
         self._until_next_look = budget if self._pages.is_pool else min(_LOOK_EVERY, budget // 4)
 
     def _admit(self, size: int) -> None:
-        if self._freed:
-            self.collect()
-        if self.limit is not None:
-            if self.automatic:
-                self._until_next_look -= size
-                if self._until_next_look < 0:
-                    self.measure_automatic_budget()
-            if self.allocated + size > self.limit:
-                self._make_room(self, size)
+        if self.automatic:
+            self._until_next_look -= size
+            self.records = self.records or self.allocated + size > self._calm
+            if self._until_next_look < 0:
+                self.measure_automatic_budget()
+        if self.limit is not None and self.allocated + size > self.limit:
+            self._make_room(self, size)
 
     def _new_range(self, size: int) -> int:
         self._high_water = max(self._high_water, self.allocated + size)
@@ -219,24 +225,26 @@ class Allocator:
     def _lease(self, buffer: Array, address: int, size: int, origin: Origin) -> Array:
         lease = Lease(buffer, self._on_free)
         lease.address, lease.size, lease.origin = address, size, origin
-        self._leases[id(lease)] = lease
+        self._leases[lease] = None
         self.allocated = allocated = self.allocated + size
         self.allocations += 1
-        if self.limit is not None and allocated + self._cache.size > self.limit:
+        reserved = allocated + self._cache.size
+        if self.limit is not None and reserved > self.limit:
             self.trim()  # Nothing has touched the new buffer yet, so the process has not grown.
+            reserved = self.reserved
         if allocated > self.peak_allocated:
             self.peak_allocated = allocated
-        if allocated + self._cache.size > self.peak_reserved:
-            self.peak_reserved = allocated + self._cache.size
+        if reserved > self.peak_reserved:
+            self.peak_reserved = reserved
         if self.journal is not None:
             self.journal.allocated(lease)
         return buffer
 
     def _repair(self) -> None:
         """Derive the books again, after an exception such as Ctrl-C cut an update short."""
-        leases = list(self._leases.values())
+        leases = list(self._leases)
         dead = [lease for lease in leases if lease() is None]
-        queued = set(map(id, self._freed))
-        self._freed += [lease for lease in dead if id(lease) not in queued]
+        queued = set(self._freed)
+        self._freed += [lease for lease in dead if lease not in queued]
         self.allocated = sum(lease.size for lease in leases)
         self._cache.repair()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+from collections import defaultdict
 
 from rushlight.backends.interface import Pages
 
@@ -12,28 +13,34 @@ class PageCache:
 
     When no range is large enough, a new one is built from the pages of several. So free memory is always usable,
     and fragmentation is never a reason to evict.
+
+    Ranges are merged only when a request finds none of just its size among those freed since. The last to be freed
+    goes first, while the processor's caches still hold it.
     """
 
     def __init__(self, pages: Pages) -> None:
         self._pages = pages
-        self._size_at: dict[int, int] = {}  # The truth, from which `repair` derives the rest.
+        # The truth, from which `repair` derives the rest.
+        self._size_at: dict[int, int] = {}
+        self._unmerged: defaultdict[int, list[int]] = defaultdict(list)  # By size.
         self.repair()
 
     def repair(self) -> None:
         self._start_before = {start + size: start for start, size in self._size_at.items()}
         self._by_size = sorted((size, start) for start, size in self._size_at.items())
-        self.size = sum(self._size_at.values())
+        self.size = sum(self._size_at.values()) + sum(size * len(each) for size, each in self._unmerged.items())
 
     def put(self, start: int, size: int) -> None:
-        if start + size in self._size_at:
-            size += self._remove(start + size)
-        if start in self._start_before:
-            start = self._start_before[start]
-            size += self._remove(start)
-        self._add(start, size)
+        self._unmerged[size].append(start)
+        self.size += size
 
     def take(self, size: int) -> int | None:
         """Return the address of `size` free bytes, if one range has them."""
+        starts = self._unmerged.get(size)
+        if starts:
+            self.size -= size
+            return starts.pop()
+        self._merge()
         place = bisect.bisect_left(self._by_size, (size, 0))
         if place == len(self._by_size):
             return None
@@ -43,6 +50,7 @@ class PageCache:
 
     def gather(self, size: int) -> int:
         """Return the address of a new range, built from free pages as far as they go."""
+        self._merge()
         target, filled = self._pages.map(size), 0
         while filled < size and self._by_size:
             start = self._by_size[-1][1]
@@ -54,11 +62,26 @@ class PageCache:
     def release(self, size: int) -> None:
         """Give at least `size` bytes back to the system, or all that there are. Scraps go first."""
         size += -size % self._pages.page_size
+        if size > 0:
+            self._merge()
         while size > 0 and self._by_size:
             start = self._by_size[0][1]
             length = self._cut(start, size)
             self._pages.unmap(start, length)
             size -= length
+
+    def _merge(self) -> None:
+        for freed, starts in self._unmerged.items():
+            while starts:
+                start, size = starts.pop(), freed
+                self.size -= size
+                if start + size in self._size_at:
+                    size += self._remove(start + size)
+                if start in self._start_before:
+                    start = self._start_before[start]
+                    size += self._remove(start)
+                self._add(start, size)
+        self._unmerged.clear()
 
     def _cut(self, start: int, at_most: int) -> int:
         size = self._remove(start)

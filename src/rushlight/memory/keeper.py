@@ -7,7 +7,7 @@ import gc
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rushlight.backends.cpu.backend import cpu
 from rushlight.backends.interface import Array, Backend
@@ -46,7 +46,7 @@ class Keeper:
         self.lock = threading.RLock()
         self.history = History()
         self.allocators: dict[str, Allocator] = {}
-        self.recorders = 0  # Budgets and open checkpoints. Zero spares each operation a closer look.
+        self.checkpoints = 0  # Open, in all threads. Zero spares each operation a closer look.
         self._evictors: dict[Allocator, Evictor] = {}
         self._replayer = Replayer(self.history)
         self._regions = _Regions()
@@ -59,9 +59,8 @@ class Keeper:
         return allocator
 
     def set_budget(self, allocator: Allocator, budget: int | None, automatic: bool) -> None:
-        self.recorders += (budget is not None) - (allocator.budget is not None)
         allocator.set_limits(budget, allocator.ceiling)
-        allocator.automatic = automatic
+        allocator.automatic, allocator.records = automatic, budget is not None and not automatic
         allocator.drop_scratch()
         if automatic:
             allocator.measure_automatic_budget()
@@ -100,6 +99,9 @@ class Keeper:
         if not history.unsettled or self._backward_passes:
             return
         history.unsettled = False
+        if not history.stranded:
+            history.bulky = math.inf
+            return
         stranded = list(history.stranded)
         missing = sum(value.nbytes for value in stranded if value.buffer is None)
         # They can never be evicted again. So if they would crowd the program, they keep their recipes.
@@ -156,7 +158,7 @@ class Keeper:
         return owned + sum(allocator.dying_bytes() for allocator in self.allocators.values())
 
     def is_recording(self, allocator: Allocator) -> bool:
-        return allocator.budget is not None or self._regions.innermost is not None
+        return allocator.records or (self.checkpoints > 0 and self._regions.innermost is not None)
 
     def record(
         self,
@@ -187,13 +189,13 @@ class Keeper:
         outer = self._regions.innermost
         with self.lock:
             region = self._regions.innermost = Region(self.history.clock)
-            self.recorders += 1
+            self.checkpoints += 1
         try:
             yield region
         finally:
             with self.lock:
                 self._regions.innermost = outer
-                self.recorders -= 1
+                self.checkpoints -= 1
         with self.lock:
             self.history.catch_up()
             results = {owner.value for owner in region.results}
@@ -204,9 +206,8 @@ class Keeper:
             if outer is not None:
                 outer.recipes += region.recipes
 
-    @contextlib.contextmanager
-    def backward_pass(self) -> Iterator[None]:
-        """Inside, the caller moves `history.cursor` from node to node. Takes the lock."""
+    def run_backward(self, work: Callable[[], None]) -> None:
+        """`work` moves `history.cursor` from node to node. Takes the lock."""
         history = self.history
         with self.lock:
             outer = history.cursor, history.turn
@@ -214,7 +215,7 @@ class Keeper:
             self._backward_passes += 1
             self._begin_phase()
         try:
-            yield
+            work()
         finally:
             with self.lock:
                 self._backward_passes -= 1

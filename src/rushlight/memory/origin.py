@@ -61,21 +61,23 @@ _codes: list[CodeType] = []  # Held so that no other takes their ids.
 _claimed: list[str] = [_BUNDLED_SCRIPTS]
 
 
-def here() -> Origin:
-    """The origin of what is being made now."""
-    if running.fixed is not None:
-        return running.fixed
-    frame: FrameType | None = sys._getframe(1)
+def here(own_frames: int = 1) -> Origin:
+    """The origin of what is being made now. Frames that the caller knows to be Rushlight's cost nothing to pass."""
+    fixed = running.fixed
+    if fixed is not None:
+        return fixed
+    frame: FrameType | None = sys._getframe(own_frames)
     while frame is not None:
         try:
             sites = _sites[id(frame.f_code)]
         except KeyError:
             sites = _classify(frame.f_code)
         if sites is not None:
-            found = sites.get(frame.f_lasti)
-            if found is None:  # Finding the line of an instruction scans the whole function.
-                found = sites[frame.f_lasti] = Site(frame.f_code.co_filename, frame.f_lineno or 0)
-            return found, running.call
+            try:
+                return sites[frame.f_lasti], running.call
+            except KeyError:  # Finding the line of an instruction scans the whole function.
+                site = sites[frame.f_lasti] = Site(frame.f_code.co_filename, frame.f_lineno or 0)
+                return site, running.call
         frame = frame.f_back
     return running.home, running.call
 

@@ -9,7 +9,7 @@ from typing import Any
 from rushlight.backends.interface import Number
 from rushlight.core import dtypes
 from rushlight.core.checks import as_number, require_same_dtype
-from rushlight.core.dispatch import apply, consume
+from rushlight.core.dispatch import apply, consume, update
 from rushlight.core.numbers import fit_number
 from rushlight.core.old import warn_once
 from rushlight.core.op import primitive
@@ -255,6 +255,11 @@ def add(input: Operand, other: Operand, *old: Tensor, alpha: Number = 1, out: Te
     if type(alpha) is int and alpha == 1:
         return evaluate(_ADD, out, *promote_pair("add", input, other))
     return _add_scaled("add", input, other, alpha, 1, out)
+
+
+def add_into(total: Tensor, term: Tensor) -> Tensor:
+    """`add_`, without its handling of arguments."""
+    return update(_ADD, total, term) if total._spec is term._spec else total.add_(term)
 
 
 def sub(input: Operand, other: Operand, *old: Tensor, alpha: Number = 1, out: Tensor | None = None) -> Tensor:

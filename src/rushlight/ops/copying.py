@@ -60,7 +60,24 @@ class Fill(Op):
         pass
 
 
+@primitive
+class Full(Op):
+    spec: Spec
+    kernel = "fill"
+
+    def infer(self, value: type) -> Spec:
+        return self.spec
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+
 _COPY, _FILL = Copy(), Fill()
+
+
+def filled(spec: Spec, value: Number, name: str = "full") -> Tensor:
+    """A new tensor with a dense `spec`."""
+    return apply(Full(spec), fit_number(name, value, spec.dtype))
 
 
 def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:

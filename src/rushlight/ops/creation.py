@@ -14,7 +14,7 @@ from rushlight.core.dispatch import overwrite
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, strides_in_order
 from rushlight.core.tensor import Tensor, uninitialized
-from rushlight.ops.copying import fill_
+from rushlight.ops.copying import fill_, filled
 from rushlight.ops.pinning import pinned
 
 
@@ -28,6 +28,9 @@ class Options(TypedDict, total=False):
     pin_memory: bool
     memory_format: formats.memory_format | None
     out: Tensor | None
+
+
+_COMMON_OPTIONS = {"dtype", "device"}
 
 
 @primitive
@@ -85,6 +88,14 @@ def _sizes(name: str, positional: Sequence[Any], size: Sequence[int] | None) -> 
     return positional or [size]
 
 
+def _constant(name: str, size: Sequence[Any], dtype: Any, value: Number, options: Options) -> Tensor:
+    if options.keys() <= _COMMON_OPTIONS:
+        dtype, device = (dtype.dtype, dtype.device) if isinstance(dtype, Spec) else (dtype, None)
+        device = device if options.get("device") is None else options["device"]
+        return filled(make_spec(name, size, options.get("dtype") or dtype, device), value, name)
+    return _filled(_start(name, size, dtype, options), value, options)
+
+
 def _unfilled(tensor: Tensor, options: Options) -> Tensor:
     return _finish(overwrite(Empty(), tensor) if options.get("out") is None else tensor, options)
 
@@ -98,16 +109,16 @@ def empty(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Opti
 
 
 def zeros(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("zeros", _sizes("zeros", sizes, size), None, options), 0, options)
+    return _constant("zeros", _sizes("zeros", sizes, size), None, 0, options)
 
 
 def ones(*sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("ones", _sizes("ones", sizes, size), None, options), 1, options)
+    return _constant("ones", _sizes("ones", sizes, size), None, 1, options)
 
 
 def full(size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:
     value = _number("full", fill_value)
-    return _filled(_start("full", [size], dtypes.of_number(value), options), value, options)
+    return _constant("full", [size], dtypes.of_number(value), value, options)
 
 
 def scalar_tensor(s: Tensor | Number, **options: Unpack[Options]) -> Tensor:
@@ -165,11 +176,11 @@ def new_empty(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **o
 
 
 def new_zeros(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("new_zeros", _sizes("new_zeros", sizes, size), input._spec, options), 0, options)
+    return _constant("new_zeros", _sizes("new_zeros", sizes, size), input._spec, 0, options)
 
 
 def new_ones(input: Tensor, *sizes: Any, size: Sequence[int] | None = None, **options: Unpack[Options]) -> Tensor:
-    return _filled(_start("new_ones", _sizes("new_ones", sizes, size), input._spec, options), 1, options)
+    return _constant("new_ones", _sizes("new_ones", sizes, size), input._spec, 1, options)
 
 
 def new_full(input: Tensor, size: Sequence[int], fill_value: Tensor | Number, **options: Unpack[Options]) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, ParamSpec
 
 from rushlight.core import dtypes
-from rushlight.core.dispatch import apply, apply_inplace
+from rushlight.core.dispatch import apply, apply_inplace, apply_to
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.op import Op
 from rushlight.core.tensor import Tensor
@@ -53,7 +53,7 @@ def _named_after(function: Callable[..., Tensor], overwrite: Callable[..., Tenso
 
 def evaluate(op: Op, out: Tensor | _Overwrite | None, *operands: Any) -> Tensor:
     if out is None:
-        return apply(op, *operands)
+        return apply_to(op, operands)
     if not isinstance(out, _Overwrite):
         return deliver(op.kernel, apply(op, *operands), out)
     if operands[0] is out.target:

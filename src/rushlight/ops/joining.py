@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.backends.interface import Shape
@@ -38,7 +38,7 @@ class Cat(Op):
         return formats.formatted(joined, suggested.pop()) if len(suggested) == 1 else joined
 
     def backward(self, grad: Tensor, specs: Sequence[Spec]) -> tuple[Tensor, ...]:
-        return apply_views(Split(self.dim, tuple(spec.shape[self.dim] for spec in specs)), grad)
+        return apply_views(Split(self.dim, tuple([spec.shape[self.dim] for spec in specs])), grad)
 
 
 @primitive
@@ -62,8 +62,7 @@ class Split(ViewOp):
         return [Slice(self.dim, start, stop).infer(x)[0] for start, stop in bounds]
 
     def grad_x(self, grads: Sequence[Tensor | None], x_spec: Spec) -> Tensor:
-        shapes = [x_spec.with_size(self.dim, size).shape for size in self.sizes]
-        return cat(_or_zeros(grads, shapes), self.dim)
+        return cat(_or_zeros(grads, lambda part: x_spec.with_size(self.dim, self.sizes[part]).shape), self.dim)
 
 
 @primitive
@@ -75,26 +74,29 @@ class Unbind(ViewOp):
         return [Select(self.dim, index).infer(x)[0] for index in range(x.shape[self.dim])]
 
     def grad_x(self, grads: Sequence[Tensor | None], out_spec: Spec) -> Tensor:
-        return stack(_or_zeros(grads, [out_spec.shape] * len(grads)), self.dim)
+        return stack(_or_zeros(grads, lambda part: out_spec.shape), self.dim)
 
 
-def _or_zeros(grads: Sequence[Tensor | None], shapes: Sequence[Shape]) -> list[Tensor]:
+def _or_zeros(grads: Sequence[Tensor | None], shape_of: Callable[[int], Shape]) -> list[Tensor]:
     given = [grad for grad in grads if grad is not None]
     if len(given) == len(grads):
         return given
     zero = given[0].new_zeros(())
-    return [zero.expand(shape) if grad is None else grad for grad, shape in zip(grads, shapes, strict=True)]
+    return [zero.expand(shape_of(part)) if grad is None else grad for part, grad in enumerate(grads)]
 
 
 @numpy_spellings
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
-    parts = promoted("cat", tensors)
-    if not all(part._spec.ndim for part in parts):
-        raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated. Use stack instead")
-    # PyTorch lets a 1-D empty tensor join anything.
-    model = next((part._spec for part in parts if part._spec.shape != (0,)), None)
+    parts, model, any_hollow = promoted("cat", tensors), None, False
+    for part in parts:
+        if not part._spec.ndim:
+            raise RuntimeError("cat: a zero-dimensional tensor cannot be concatenated. Use stack instead")
+        if part._spec.shape == (0,):  # PyTorch lets this join anything.
+            any_hollow = True
+        else:
+            model = model or part._spec
     op = Cat(0 if model is None else wrap_dim("cat", dim, model.ndim))
-    if model is not None:
+    if model is not None and any_hollow:
         parts = [part.view(model.with_size(op.dim, 0).shape) if part._spec.shape == (0,) else part for part in parts]
     return deliver("cat", apply(op, *parts), out)
 

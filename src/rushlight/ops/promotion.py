@@ -8,11 +8,11 @@ the precision of a floating one above it.
 from __future__ import annotations
 
 import functools
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 from rushlight.backends.interface import Number
 from rushlight.core import dtypes
-from rushlight.core.checks import as_number, tensor_spec
+from rushlight.core.checks import as_number, not_a_tensor
 from rushlight.core.numbers import convert_number
 from rushlight.core.tensor import Tensor
 from rushlight.ops import creation
@@ -81,8 +81,9 @@ def convert(name: str, operand: Operand, dtype: dtypes.dtype) -> Operand:
 
 
 def as_tensor_operand(name: str, value: object) -> Tensor:
-    tensor_spec(name, value)
-    return cast(Tensor, value)
+    if not isinstance(value, Tensor):
+        raise not_a_tensor(name, value)
+    return value
 
 
 def as_floating(name: str, value: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import warnings
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ from typing import Any, TypeAlias
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, as_ints, as_number, wrap_dims
-from rushlight.core.dispatch import apply
+from rushlight.core.dispatch import apply, apply_view
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
@@ -20,6 +21,7 @@ from rushlight.ops.joining import cat
 from rushlight.ops.precision import autocast_wide, cuda_wide
 from rushlight.ops.promotion import as_floating, as_tensor_operand
 from rushlight.ops.spellings import numpy_spellings as numpy_spellings
+from rushlight.ops.views import Expand
 
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -53,7 +55,7 @@ class Reduction(Op):
 
     def align(self, reduced: Tensor, x: Spec) -> Tensor:
         """View a tensor of the result's shape so that it broadcasts against `x`."""
-        return reduced if self.keepdim or not reduced.ndim else reduced.view(self.kept_shape(x))
+        return reduced if self.keepdim or not reduced._spec.ndim else reduced.view(self.kept_shape(x))
 
     def share(self, grad: Tensor, winners: Tensor) -> Tensor:
         """Divide each gradient evenly among the elements that tie for an extreme."""
@@ -72,7 +74,7 @@ class Sum(Reduction):
         return accumulator(x)
 
     def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
-        return self.align(grad, x_spec).expand(x_spec.shape)
+        return apply_view(Expand(x_spec.shape), self.align(grad, x_spec))
 
 
 @primitive
@@ -88,7 +90,7 @@ class Mean(Reduction):
         return x.dtype if x.dtype.is_complex else super().result_dtype(x)
 
     def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
-        return self.align(grad / self.count(x_spec), x_spec).expand(x_spec.shape)
+        return apply_view(Expand(x_spec.shape), self.align(grad / self.count(x_spec), x_spec))
 
 
 @primitive
@@ -192,7 +194,12 @@ class CountNonzero(Reduction):
 def reduced_dims(name: str, input: Tensor, dim: Dims) -> Shape:
     """Read a `dim` argument, in which None and an empty sequence both mean all dimensions."""
     ndim = as_tensor_operand(name, input)._spec.ndim
-    dims = () if dim is None else wrap_dims(name, as_ints(name, (dim,)), ndim)
+    return _ascending(name, () if dim is None else as_ints(name, (dim,)), ndim)
+
+
+@functools.lru_cache(maxsize=1024)
+def _ascending(name: str, given: Shape, ndim: int) -> Shape:
+    dims = wrap_dims(name, given, ndim)
     return tuple(sorted(dims) if dims and ndim else range(ndim))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -360,14 +361,21 @@ def broadcast_sizes(*shapes: int | Sequence[int]) -> Size:
 
 def sum_to_size(input: Tensor, *sizes: Any, size: Sequence[int] | None = None) -> Tensor:
     """Undo broadcasting from `size`."""
-    shape, wanted = input._spec.shape, ints_argument("sum_to_size", sizes, size)
+    wanted = ints_argument("sum_to_size", sizes, size)
+    dims = _broadcast_dims(input._spec.shape, wanted)
+    if not dims:
+        return input
+    return (
+        input.sum(dims) if len(dims) == input._spec.ndim - len(wanted) else view(input.sum(dims, keepdim=True), wanted)
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _broadcast_dims(shape: Shape, wanted: Shape) -> Shape:
     extra = len(shape) - len(wanted)
     if extra < 0 or any(n not in (1, have) for n, have in zip(wanted, shape[extra:], strict=True)):
         raise RuntimeError(f"sum_to_size: size {list(wanted)} is not expandable to size {list(shape)}")
-    dims = tuple(dim for dim in range(len(shape)) if dim < extra or wanted[dim - extra] != shape[dim])
-    if not dims:
-        return input
-    return input.sum(dims) if len(dims) == extra else view(input.sum(dims, keepdim=True), wanted)
+    return tuple(dim for dim in range(len(shape)) if dim < extra or wanted[dim - extra] != shape[dim])
 
 
 @numpy_spellings

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.core.dispatch import apply
+from rushlight.core.op import Op
 from rushlight.core.tensor import Tensor
 from rushlight.ops import (
     activation,
@@ -37,6 +39,23 @@ def _operator(function: Callable[[Any, Any], Tensor]) -> Callable[[Any, Operand 
         if isinstance(other, _OPERANDS):
             return function(self, other)
         return function(self, tensor(other)) if isinstance(other, np.ndarray) else NotImplemented
+
+    operator.__name__ = function.__name__
+    return operator
+
+
+def _arithmetic(function: Callable[[Any, Any], Tensor], op: Op) -> Callable[[Any, Operand | complex], Tensor]:
+    """`_operator`, going straight to the primitive where there is nothing to promote."""
+    general = _operator(function)
+
+    def operator(self: Tensor, other: Operand | complex) -> Tensor:
+        dtype = self._spec.dtype
+        if dtype.is_floating_point:
+            if type(other) is float or (isinstance(other, Tensor) and other._spec.dtype is dtype):
+                return apply(op, self, other)
+            if type(other) is int:
+                return apply(op, self, float(other))
+        return general(self, other)
 
     operator.__name__ = function.__name__
     return operator
@@ -307,18 +326,18 @@ class ArithmeticMethods:
     max = extrema.max
     min = extrema.min
 
-    __add__ = _operator(add)
-    __radd__ = _operator(add)
+    __add__ = _arithmetic(add, arithmetic.Add())
+    __radd__ = _arithmetic(add, arithmetic.Add())
     __iadd__ = _operator(add_)
-    __sub__ = _operator(sub)
+    __sub__ = _arithmetic(sub, arithmetic.Sub())
     __rsub__ = _reflected(sub)
     __isub__ = _operator(sub_)
-    __mul__ = _operator(mul)
-    __rmul__ = _operator(mul)
+    __mul__ = _arithmetic(mul, arithmetic.Mul())
+    __rmul__ = _arithmetic(mul, arithmetic.Mul())
     __matmul__ = _operator(product.matmul)
     __rmatmul__ = _reflected(product.matmul)
     __imul__ = _operator(mul_)
-    __truediv__ = __div__ = _operator(div)
+    __truediv__ = __div__ = _arithmetic(div, arithmetic.Div())
     __rtruediv__ = __rdiv__ = _operator(_divide_into)
     __itruediv__ = __idiv__ = _operator(div_)
     __floordiv__ = _operator(floor_divide)

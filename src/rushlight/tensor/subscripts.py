@@ -22,6 +22,7 @@ from rushlight.ops.precision import cuda_widest
 
 _MASKS = (dtypes.bool, dtypes.uint8)
 _EVERYTHING = slice(None)
+_PLAIN_BOUNDS = {int, type(None)}
 
 
 def get_item(input: Tensor, key: Any) -> Tensor:
@@ -171,6 +172,8 @@ def _read_item(item: Any) -> Any:
         return item
     if isinstance(item, slice):
         bounds = item.start, item.stop, item.step
+        if _PLAIN_BOUNDS.issuperset(map(type, bounds)):
+            return item
         return slice(*(bound if bound is None else operator.index(bound) for bound in bounds))
     if isinstance(item, np.ndarray) and item.dtype.kind in "iu" and item.dtype != np.uint8:
         item = item.astype(np.int64, copy=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight.backends.cpu import _runtime, limits, registry
 from rushlight.backends.cpu.pages import HostPages
-from rushlight.backends.interface import HostArrays, Launch, Layout, Pages
+from rushlight.backends.interface import HostArrays, Launch, Layout, Pages, Viewer
 
 MAX_THREADS = 1024
 
@@ -48,6 +48,9 @@ class CpuBackend(HostArrays):
         finally:
             _runtime.set_alone(False)
         return launch._replace(least_scratch=alone.scratch)
+
+    def viewer(self, layout: Layout) -> Viewer:
+        return _runtime.viewer(*layout)
 
     def capacity(self) -> int:
         return limits.total_memory()

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.backends.cpu import _runtime
 from rushlight.backends.interface import Array, RangedPages
 
 _HUGE_PAGE = 2 << 20
@@ -38,6 +39,7 @@ _ADDRESS_SPACE: Any = (ctypes.c_ubyte * 2**62).from_address(mmap.PAGESIZE)
 
 class HostPages(RangedPages):
     page_size = mmap.PAGESIZE
+    small = staticmethod(_runtime.new_bytes)
 
     def __init__(self) -> None:
         # Sorted addresses at which one kernel mapping may end and the next begin. `mremap` cannot cross one.
@@ -75,9 +77,6 @@ class HostPages(RangedPages):
 
     def wrap(self, address: int, size: int) -> Array:
         return np.ndarray(size, _BYTE, _ADDRESS_SPACE, address - mmap.PAGESIZE)
-
-    def small(self, size: int) -> Array:
-        return np.empty(size, _BYTE)
 
     def _take_seams(self, address: int, size: int) -> list[int]:
         inside = slice(bisect.bisect_left(self._seams, address), bisect.bisect_left(self._seams, address + size))

@@ -22,12 +22,12 @@ from rushlight.backends.cuda.faults import Faults
 from rushlight.backends.cuda.launching import active
 from rushlight.backends.cuda.pool import Pool
 from rushlight.backends.cuda.streams import Event, Stream
-from rushlight.backends.interface import Array, Launch, Layout
+from rushlight.backends.interface import Array, Launch, Layout, Views
 
 _STREAMS = 32  # Of each priority, handed out in turn, as in PyTorch.
 
 
-class CudaDevice:
+class CudaDevice(Views):
     # One lock for all devices, since a copy between two orders the streams of both. It is held to plan and queue work.
     lock = threading.RLock()
     _is_forked = False

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 import zlib
 
 import numpy as np
@@ -28,6 +29,7 @@ class NumpyWrites(Detector):
         subscriptions.add_unguarded(events.exported, self._exported)
 
     def _saved(self, saved: Saved, tensor: Tensor) -> None:
+        tensor._storage.saver = weakref.ref(saved)
         value = tensor._storage.value
         if value.exposure is not None and value.is_exposed:
             self._guard(saved)

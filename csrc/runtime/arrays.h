@@ -1,0 +1,17 @@
+// NumPy's constructors, without the parsing of arguments that is most of their cost on a tiny tensor.
+#pragma once
+
+#include <Python.h>
+
+namespace rushlight {
+
+// Returns false with a Python error set.
+bool import_numpy();
+
+// new_bytes(size): an array of bytes that owns its memory.
+PyObject* new_bytes(PyObject* module, PyObject* size);
+
+// viewer(shape, strides, dtype): a function from a buffer and an offset to an array of that layout. Both count elements.
+PyObject* make_viewer(PyObject* module, PyObject* args);
+
+}  // namespace rushlight
