@@ -148,7 +148,8 @@ class BackwardPass:
         """Move a gradient from `source` to the node that waits for it."""
         node, output = goal
         spec = node.variable._spec if type(node) is AccumulateGrad else node.result_specs[output]
-        if source[index]._spec is not spec:
+        given = source[index]._spec
+        if given is not spec and (given.shape, given.dtype, given.device) != (spec.shape, spec.dtype, spec.device):
             source[index] = _conform(source[index], spec, node)
         slots: Any = self._waiting.get(node)
         if slots is None:
@@ -231,7 +232,7 @@ class BackwardPass:
             leaf._grad = leaf._grad + grad
         elif leaf._grad is not None:
             add_into(leaf._grad, grad)
-        elif owned and grad._spec.lies_like(layout) and fills_storage(grad):
+        elif owned and (grad._spec is layout or grad._spec.lies_like(layout)) and fills_storage(grad):
             leaf._grad = new_tensor(grad._storage, layout)
         else:
             leaf._grad = uninitialized(layout).copy_(grad)

@@ -12,7 +12,7 @@ from rushlight.memory.cache import PageCache
 from rushlight.memory.origin import UNKNOWN, Origin
 
 _SMALL = 64 << 10  # Smaller buffers come from the back end's own pool, where rounding to pages would waste too much.
-_SLACK = 1 / 16  # The cache may outgrow the peak by this much, which spares most moves of pages.
+_SLACK, _LEAST_SLACK = 1 / 16, 4 << 20  # The cache may outgrow the peak by this much, which spares most moves of pages.
 _KEPT_SCRATCH = 1 / 32  # Of the budget, at most.
 
 # An automatic budget leaves this share of the device, within these bounds, to Python, NumPy and other processes.
@@ -217,7 +217,7 @@ class Allocator:
 
     def _new_range(self, size: int) -> int:
         self._high_water = max(self._high_water, self.allocated + size)
-        limit = self._high_water * (1 + _SLACK)
+        limit = self._high_water + max(self._high_water * _SLACK, _LEAST_SLACK)
         if self.reserved + size <= (limit if self.limit is None else min(limit, self.limit)):
             return self._pages.map(size)
         return self._cache.gather(size)

@@ -14,8 +14,8 @@ class PageCache:
     When no range is large enough, a new one is built from the pages of several. So free memory is always usable,
     and fragmentation is never a reason to evict.
 
-    Ranges are merged only when a request finds none of just its size among those freed since. The last to be freed
-    goes first, while the processor's caches still hold it.
+    A loop asks for the sizes that it has freed, so ranges are merged only when a request cannot be met otherwise. The
+    last to be freed goes first, while the processor's caches still hold it.
     """
 
     def __init__(self, pages: Pages) -> None:
@@ -40,7 +40,8 @@ class PageCache:
         if starts:
             self.size -= size
             return starts.pop()
-        self._merge()
+        if not self._by_size or self._by_size[-1][0] < size:
+            self._merge()
         place = bisect.bisect_left(self._by_size, (size, 0))
         if place == len(self._by_size):
             return None
