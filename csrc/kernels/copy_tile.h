@@ -32,6 +32,8 @@ void copy_tile(Matrix<const From> from, Matrix<To> to) {
     To* target = to.data + row * to.row_stride;
     if (to.col_stride == 1 && from.col_stride == 1) {
       for (int64_t col = 0; col < cols; ++col) target[col] = convert_element<To>(source[col]);
+    } else if (to.col_stride == 1 && from.col_stride == -1) {
+      for (int64_t col = 0; col < cols; ++col) target[col] = convert_element<To>(source[-col]);
     } else if (to.col_stride == 1 && from.col_stride == 0) {
       std::fill_n(target, cols, convert_element<To>(*source));
     } else {

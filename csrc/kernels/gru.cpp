@@ -36,18 +36,16 @@ void gru(const Array& inputs, const Array& h0, const Array& weight, const Array&
     recurrence.prepare(weight, scratch);
     const Matrix<const T> biases{bias.data<T>(), batch, kGates * hidden, 0, bias.strides[0]};
 
-    for (int64_t t = 0; t < steps; ++t) {
+    recurrence.for_each_step(steps, hidden, [&](int64_t t, Part part, int worker) {
       const auto h = t ? matrix_at<const T>(out, t - 1) : matrix_at<const T>(h0);
-      recurrence.for_each_part(hidden, [&](Part part, int worker) {
-        const auto given = part.of_gates<kGates>(matrix_at<const T>(inputs, t)), added = part.of_gates<kGates>(biases);
-        const auto sums = part.of_gates<kGates + 1>(matrix_at<T>(gates, t));
-        for (int gate = 0; gate < kGates; ++gate) {
-          prefetch(given[gate]);
-          recurrence.multiply(part, worker, h, gate, sums[gate < 2 ? gate : 3], added[gate]);
-        }
-        advance_state(given, sums, part.of(h), part.of(matrix_at<T>(out, t)));
-      });
-    }
+      const auto given = part.of_gates<kGates>(matrix_at<const T>(inputs, t)), added = part.of_gates<kGates>(biases);
+      const auto sums = part.of_gates<kGates + 1>(matrix_at<T>(gates, t));
+      for (int gate = 0; gate < kGates; ++gate) {
+        prefetch(given[gate]);
+        recurrence.multiply(part, worker, h, gate, sums[gate < 2 ? gate : 3], added[gate]);
+      }
+      advance_state(given, sums, part.of(h), part.of(matrix_at<T>(out, t)));
+    });
   });
 }
 RUSHLIGHT_KERNEL(gru);
@@ -65,30 +63,29 @@ void gru_backward(const Array& grad_out, const Array& h0, const Array& weight, c
       return Matrix<const T>(grad_h);
     };
 
-    for (int64_t t = steps - 1; t >= 0; --t) {
-      recurrence.for_each_part(hidden, [&](Part part, int worker) {
-        const auto saved = part.of_gates<kGates + 1>(matrix_at<const T>(gates, t));
-        const auto to_inputs = part.of_gates<kGates>(matrix_at<T>(grad_inputs, t));
-        const auto to_shares = part.of_gates<kGates>(matrix_at<T>(grad_shares, t));
-        const auto before = part.of(t ? matrix_at<const T>(out, t - 1) : matrix_at<const T>(h0));
-        const auto incoming = part.of(matrix_at<const T>(grad_out, t));
-        for (const auto& matrix : {saved[0], saved[1], saved[2], saved[3], before, incoming}) prefetch(matrix);
-        const auto carried = t + 1 < steps ? carry_back(part, worker, t + 1) : Matrix<const T>{};
-        fill_with(part.of(matrix_at<T>(grad_h0)), [&](int64_t i, int64_t j) {
-          const auto at = [&](const Matrix<const T>& matrix) { return load_at(matrix, i, j); };
-          const Vec<T> reset = at(saved[0]), keep = at(saved[1]), candidate = at(saved[2]);
-          const Vec<T> to_state = at(incoming) + at(carried);
-          const Vec<T> to_candidate = to_state * (1 - keep) * (1 - candidate * candidate);
-          const Vec<T> to_gates[] = {to_candidate * at(saved[3]) * (reset * (1 - reset)),
-                                     to_state * (at(before) - candidate) * (keep * (1 - keep)), to_candidate};
-          for (int gate = 0; gate < kGates; ++gate) {
-            store_at(to_inputs[gate], i, j, to_gates[gate]);
-            store_at(to_shares[gate], i, j, gate < 2 ? to_gates[gate] : to_candidate * reset);
-          }
-          return to_state * keep;
-        });
+    recurrence.for_each_step(steps, hidden, [&](int64_t done, Part part, int worker) {
+      const int64_t t = steps - 1 - done;
+      const auto saved = part.of_gates<kGates + 1>(matrix_at<const T>(gates, t));
+      const auto to_inputs = part.of_gates<kGates>(matrix_at<T>(grad_inputs, t));
+      const auto to_shares = part.of_gates<kGates>(matrix_at<T>(grad_shares, t));
+      const auto before = part.of(t ? matrix_at<const T>(out, t - 1) : matrix_at<const T>(h0));
+      const auto incoming = part.of(matrix_at<const T>(grad_out, t));
+      for (const auto& matrix : {saved[0], saved[1], saved[2], saved[3], before, incoming}) prefetch(matrix);
+      const auto carried = t + 1 < steps ? carry_back(part, worker, t + 1) : Matrix<const T>{};
+      fill_with(part.of(matrix_at<T>(grad_h0)), [&](int64_t i, int64_t j) {
+        const auto at = [&](const Matrix<const T>& matrix) { return load_at(matrix, i, j); };
+        const Vec<T> reset = at(saved[0]), keep = at(saved[1]), candidate = at(saved[2]);
+        const Vec<T> to_state = at(incoming) + at(carried);
+        const Vec<T> to_candidate = to_state * (1 - keep) * (1 - candidate * candidate);
+        const Vec<T> to_gates[] = {to_candidate * at(saved[3]) * (reset * (1 - reset)),
+                                   to_state * (at(before) - candidate) * (keep * (1 - keep)), to_candidate};
+        for (int gate = 0; gate < kGates; ++gate) {
+          store_at(to_inputs[gate], i, j, to_gates[gate]);
+          store_at(to_shares[gate], i, j, gate < 2 ? to_gates[gate] : to_candidate * reset);
+        }
+        return to_state * keep;
       });
-    }
+    });
     recurrence.for_each_part(hidden, [&](Part part, int worker) { carry_back(part, worker, 0); });
   });
 }

@@ -30,21 +30,19 @@ void lstm(const Array& inputs, const Array& h0, const Array& c0, const Array& we
     Recurrence<T> recurrence(false, steps, out.shape[1], kGates * hidden, hidden, state);
     recurrence.prepare(weight, scratch);
 
-    for (int64_t t = 0; t < steps; ++t) {
+    recurrence.for_each_step(steps, hidden, [&](int64_t t, Part part, int worker) {
       const auto h = t ? matrix_at<const T>(out, t - 1) : matrix_at<const T>(h0);
       const auto c = t ? matrix_at<const T>(cells, t - 1) : matrix_at<const T>(c0);
-      recurrence.for_each_part(hidden, [&](Part part, int worker) {
-        const auto given = part.of_gates<kGates>(matrix_at<const T>(inputs, t));
-        const auto sums = part.of_gates<kGates>(matrix_at<T>(gates, t));
-        prefetch(part.of(matrix_at<T>(cells, t)));
-        prefetch(part.of(matrix_at<T>(out, t)));
-        for (int gate = 0; gate < kGates; ++gate) {
-          prefetch(given[gate]);
-          recurrence.multiply(part, worker, h, gate, sums[gate], given[gate]);
-        }
-        advance_cells(sums, part.of(c), part.of(matrix_at<T>(cells, t)), part.of(matrix_at<T>(out, t)));
-      });
-    }
+      const auto given = part.of_gates<kGates>(matrix_at<const T>(inputs, t));
+      const auto sums = part.of_gates<kGates>(matrix_at<T>(gates, t));
+      prefetch(part.of(matrix_at<T>(cells, t)));
+      prefetch(part.of(matrix_at<T>(out, t)));
+      for (int gate = 0; gate < kGates; ++gate) {
+        prefetch(given[gate]);
+        recurrence.multiply(part, worker, h, gate, sums[gate], given[gate]);
+      }
+      advance_cells(sums, part.of(c), part.of(matrix_at<T>(cells, t)), part.of(matrix_at<T>(out, t)));
+    });
   });
 }
 RUSHLIGHT_KERNEL(lstm);
@@ -83,26 +81,25 @@ void lstm_backward(const Array& grad_out, const Array& grad_cells, const Array& 
     recurrence.prepare(weight, scratch);
     const Matrix<T> grad_h = matrix_at<T>(grad_h0), grad_c = matrix_at<T>(grad_c0);
 
-    for (int64_t t = steps - 1; t >= 0; --t) {
-      recurrence.for_each_part(hidden, [&](Part part, int worker) {
-        const auto at = [&](const Array& array, int64_t step) { return part.of(matrix_at<const T>(array, step)); };
-        CellGradients<T> step{part.of_gates<kGates>(matrix_at<const T>(gates, t)),
-                              at(cells, t),
-                              t ? at(cells, t - 1) : at(c0, 0),
-                              at(grad_out, t),
-                              at(grad_cells, t),
-                              {}};
-        const auto grad_gates = part.of_gates<kGates>(matrix_at<T>(grad_inputs, t));
-        for (int gate = 0; gate < kGates; ++gate) prefetch(step.gates[gate]), prefetch(grad_gates[gate]);
-        for (const auto& matrix : {step.before, step.grad_out, step.grad_cell}) prefetch(matrix);
-        if (t + 1 < steps) {
-          recurrence.multiply(part, worker, matrix_at<const T>(grad_inputs, t + 1), 0, part.of(grad_h), step.grad_out);
-          step.grad_out = part.of(grad_h);
-          step.grad_carried = part.of(grad_c);
-        }
-        step.fill(grad_gates, part.of(grad_c));
-      });
-    }
+    recurrence.for_each_step(steps, hidden, [&](int64_t done, Part part, int worker) {
+      const int64_t t = steps - 1 - done;
+      const auto at = [&](const Array& array, int64_t step) { return part.of(matrix_at<const T>(array, step)); };
+      CellGradients<T> step{part.of_gates<kGates>(matrix_at<const T>(gates, t)),
+                            at(cells, t),
+                            t ? at(cells, t - 1) : at(c0, 0),
+                            at(grad_out, t),
+                            at(grad_cells, t),
+                            {}};
+      const auto grad_gates = part.of_gates<kGates>(matrix_at<T>(grad_inputs, t));
+      for (int gate = 0; gate < kGates; ++gate) prefetch(step.gates[gate]), prefetch(grad_gates[gate]);
+      for (const auto& matrix : {step.before, step.grad_out, step.grad_cell}) prefetch(matrix);
+      if (t + 1 < steps) {
+        recurrence.multiply(part, worker, matrix_at<const T>(grad_inputs, t + 1), 0, part.of(grad_h), step.grad_out);
+        step.grad_out = part.of(grad_h);
+        step.grad_carried = part.of(grad_c);
+      }
+      step.fill(grad_gates, part.of(grad_c));
+    });
     recurrence.for_each_part(state, [&](Part part, int worker) {
       recurrence.multiply(part, worker, matrix_at<const T>(grad_inputs, 0), 0, part.of(grad_h), {});
     });

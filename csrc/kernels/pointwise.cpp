@@ -230,6 +230,7 @@ RUSHLIGHT_POINTWISE(softplus_backward);
 RUSHLIGHT_POINTWISE(mish);
 RUSHLIGHT_POINTWISE(mish_backward);
 RUSHLIGHT_POINTWISE(smooth_l1);
+RUSHLIGHT_POINTWISE(binary_cross_entropy);
 
 }  // namespace
 }  // namespace rushlight

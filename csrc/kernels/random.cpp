@@ -2,6 +2,7 @@
 // `position`, and returns the new position. backends/portable/random.py describes the distributions.
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <numbers>
 #include <numeric>
 #include <utility>
@@ -169,6 +170,20 @@ int64_t normal(const Array& words, int64_t position, double mean, double deviati
   return twister.position();
 }
 
+// Each element takes a number of double precision, whatever its own dtype.
+int64_t bernoulli(const Array& words, int64_t position, double chance, const Array& out) {
+  Twister twister(words, position);
+  with_float_type(out.dtype, [&]<class T>(T) {
+    double units[256];
+    for (int64_t done = 0, all = out.numel(); done < all; done += std::ssize(units)) {
+      const int64_t count = std::min<int64_t>(std::ssize(units), all - done);
+      twister.fill_unit(units, count);
+      for (int64_t i = 0; i < count; ++i) out.data<T>()[done + i] = units[i] < chance;
+    }
+  });
+  return twister.position();
+}
+
 // For int64, and few enough elements that each swap takes one draw.
 int64_t randperm(const Array& words, int64_t position, const Array& out) {
   Twister twister(words, position);
@@ -183,6 +198,7 @@ int64_t randperm(const Array& words, int64_t position, const Array& out) {
 
 RUSHLIGHT_KERNEL(uniform);
 RUSHLIGHT_KERNEL(normal);
+RUSHLIGHT_KERNEL(bernoulli);
 RUSHLIGHT_KERNEL(randperm);
 
 }  // namespace rushlight

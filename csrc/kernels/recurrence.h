@@ -13,6 +13,7 @@ namespace rushlight::recurrent {
 
 inline constexpr int64_t kUnits = 64, kSamples = 16 * kTileRows;  // One task's part of a step.
 inline constexpr int64_t kMostPackedBytes = 8 << 20;              // Larger weights are packed piecemeal, at every step.
+inline constexpr int64_t kSamplesWorthAThread = 10;                // With fewer, it would wait for the weights.
 inline constexpr int64_t kWorkPerThread = 1 << 16;                // In multiplications.
 
 // The lanes of row i from column j on. Those past the end, or of no matrix, are zero.
@@ -44,11 +45,11 @@ RUSHLIGHT_INLINE void prefetch(const Matrix<T>& matrix) {
 
 // The samples and hidden units of one task.
 struct Part {
-  int64_t sample, unit;
+  int64_t sample, unit, samples = kSamples, units = kUnits;
 
   template <class T>
   Matrix<T> of(Matrix<T> matrix) const {
-    return matrix.block(sample, unit, kSamples, kUnits);
+    return matrix.block(sample, unit, samples, units);
   }
 
   template <int kGates, class T>
@@ -101,16 +102,34 @@ class Recurrence {
                    [&](int64_t task, int worker) { body(Part{task % down * kSamples, task / down * kUnits}, worker); });
   }
 
+  // Calls body(step, part, worker) on those parts, step after step. No bit depends on how they are cut.
+  template <class Body>
+  void for_each_step(int64_t steps, int64_t units, const Body& body) const {
+    if (!packs_ || batch_ < threads_ * kSamplesWorthAThread) {
+      for (int64_t step = 0; step < steps; ++step) {
+        for_each_part(units, [&](Part part, int worker) { body(step, part, worker); });
+      }
+      return;
+    }
+    // Samples are independent. So a task can run some of them to the end, on whole rows and without waiting for others.
+    const int64_t samples = ceil_div(batch_, round_up(ceil_div(batch_, kSamples), threads_));
+    parallel_tasks(ceil_div(batch_, samples), threads_, [&](int64_t task, int worker) {
+      for (int64_t step = 0; step < steps; ++step) body(step, Part{task * samples, 0, samples, units}, worker);
+    });
+  }
+
   // c = addend + that part of a times the weights `which`.
   void multiply(Part part, int worker, Matrix<const T> a, int which, Matrix<T> c, Matrix<const T> addend) const {
-    a = a.block(part.sample, 0, kSamples, depth_);
+    a = a.block(part.sample, 0, part.samples, depth_);
     if (packs_) {
-      const RightPanels<T> panels = right_packed<T>(scratch_ + which * size_, depth_).from(0, part.unit);
+      const RightPanels<T> panels = right_packed<T>(scratch_ + which * size_, depth_);
       // A last tile of one or two rows would have too few sums to hide their latency, so it gets four.
       const int64_t cut = c.rows > kTileRows && (c.rows - 1) % kTileRows < 2 ? c.rows - 4 : c.rows;
-      for (int64_t top = 0; top < c.rows; top += cut) {
-        const auto rows = [&](auto matrix) { return matrix.block(top, 0, cut, matrix.cols); };
-        multiply_panels<T>(left_in_place(rows(a)), panels, depth_, rows(c), rows(addend));
+      for (int64_t left = 0; left < c.cols; left += kUnits) {
+        for (int64_t top = 0; top < c.rows; top += cut) {
+          multiply_panels<T>(left_in_place(a.block(top, 0, cut, depth_)), panels.from(0, part.unit + left), depth_,
+                             c.block(top, left, cut, kUnits), addend.block(top, left, cut, kUnits));
+        }
       }
     } else {
       gemm<T>(a, weights(which).block(0, part.unit, depth_, kUnits), c, addend, scratch_ + worker * each_ / sizeof(T));

@@ -221,16 +221,18 @@ struct Normal {
   V density, mass;
 
   RUSHLIGHT_INLINE explicit Normal(V x) {
-    using T = LaneOf<V>;
-    const V bell = exp(x * x * T(-0.5));
-    density = bell * T(0.3989422804014327);
-    if constexpr (std::is_same_v<T, float>) {
+    constexpr auto kHeight = static_cast<LaneOf<V>>(0.3989422804014327);
+    if constexpr (std::is_same_v<V, Vec<float>>) {
+      const SplitExp split(max(splat(-88.0f), x * x * -0.5f));  // At that bound, the power of two is zero.
+      const V bell = (split.fraction + 1.0f) * power_of_two(split.exponent);
+      density = bell * kHeight;
       // The tail is the bell times a slowly varying factor, so one exponential serves both.
       const V t = 1.0f / (abs(x) * 0.3f + 1.0f);
       const V tail = bell * t * polynomial(t, 0.119632006f, 0.120712146f, 0.10017586f, 0.12769209f, -0.052034684f,
                                            0.20455757f, -0.15615894f, 0.03542386f);
       mass = x > 0.0f ? 1.0f - tail : tail;
     } else {
+      density = exp(x * x * -0.5) * kHeight;
       mass = map_lanes(x, [](double lane) { return 0.5 * std::erfc(lane * -0.7071067811865476); });
     }
   }

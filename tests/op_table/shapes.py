@@ -112,7 +112,15 @@ ROWS = [
     Row("Tensor.repeat", [sample(floats(2, 3), 2, 1, 2), sample(floats(), 3)], [raises(r"\(2,\)", sample(CUBE, 2))]),
     Row("tile", [sample(CUBE, (2,))]),
     Row("roll", [sample(CUBE, 5), sample(CUBE, (1, -1), (0, 2))], skip={"strides": "PyTorch's follow no rule"}),
-    Row("nn.functional.pad", [sample(CUBE, (1, 2)), sample(CUBE, (-1, 2, 0, -1), value=3.0)]),
+    Row(
+        "nn.functional.pad",
+        [
+            sample(CUBE, (1, 2)),
+            sample(CUBE, (-1, 2, 0, -1), value=3.0),
+            sample(CUBE, (0, 0, 2, 0, 0, 1)),
+            sample(CUBE, (0, -1)),
+        ],
+    ),
     Row(lambda torch, x: torch.empty_like(x).copy_(x), [sample(CUBE)], name="empty_like"),
     Row("zeros", [sample(2, 3), sample(size=(2,), dtype=Named("int32"))], [raises("-1", sample(2, -1))]),
     Row("ones", [sample(()), sample([0, 2])], [raises("overflow", sample(2**40, 2**40))]),

@@ -148,6 +148,11 @@ RUSHLIGHT_FORMULA mish_backward(V upstream, V x) {
 
 RUSHLIGHT_FORMULA smooth_l1(V x, V beta) { return abs(x) < beta ? T(0.5) * x * x / beta : abs(x) - T(0.5) * beta; }
 
+// As in PyTorch, a logarithm is at least -100, which keeps the loss finite at probabilities of 0 and 1.
+RUSHLIGHT_FORMULA binary_cross_entropy(V x, V target) {
+  return maximum(log1p(-x), V{} - 100) * (target - 1) - maximum(log(x), V{} - 100) * target;
+}
+
 #undef RUSHLIGHT_FORMULA
 
 }  // namespace rushlight::formulas

@@ -129,16 +129,20 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
 
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number | None = 0) -> Tensor:
     """Widen the last dimensions by (before, after) pairs, innermost first. A negative amount crops."""
-    shape, amounts = list(tensor_spec("pad", input).shape), as_ints("pad", pad)
+    shape, amounts = tensor_spec("pad", input).shape, as_ints("pad", pad)
     if len(amounts) % 2 or len(amounts) > 2 * len(shape):
         raise RuntimeError(f"pad: needs at most one pair for each dimension of shape {shape}, but got {amounts}")
     pairs = list(zip(range(-1, -len(shape) - 1, -1), amounts[::2], amounts[1::2], strict=False))
     for dim, before, after in pairs:
-        shape[dim] += before + after
         if before < 0 or after < 0:
             input = input.narrow(dim, max(-before, 0), input.size(dim) + min(before, 0) + min(after, 0))
-    inside = result = input.new_full(shape, value or 0)
-    for dim, before, _ in pairs:
-        inside = inside.narrow(dim, max(before, 0), input.size(dim))
-    inside.copy_(input)
-    return result
+    # The gradient of a concatenation is a view.
+    result, blank = input, input.new_full((), value or 0)
+    for dim, before, after in pairs:
+        if before > 0 or after > 0:
+            first, last = (
+                [blank.expand(result._spec.with_size(dim % len(shape), count).shape)] if count > 0 else []
+                for count in (before, after)
+            )
+            result = cat([*first, result, *last], dim)
+    return input.clone() if result is input else result.contiguous()

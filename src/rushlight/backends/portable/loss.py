@@ -19,13 +19,17 @@ def smooth_l1(xp: ArrayModule, x: Any, beta: float) -> Any:
 
 @kernel(temporaries=3)
 def binary_cross_entropy(xp: ArrayModule, x: Array, target: Array, *, out: Array) -> None:
+    check_probabilities(x, target)
+    unchecked_binary_cross_entropy(xp, x, target, out)
+
+
+def check_probabilities(x: Array, target: Array) -> None:
     for role, values in (("input", x), ("target", target)):
         if not 0 <= values.min() <= values.max() <= 1:
             raise RuntimeError(
                 f"binary_cross_entropy: all elements of {role} should be between 0 and 1, "
                 f"but they range from {values.min()} to {values.max()}"
             )
-    unchecked_binary_cross_entropy(xp, x, target, out)
 
 
 def unchecked_binary_cross_entropy(xp: ArrayModule, x: Array, target: Array, out: Array) -> None:

@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from rushlight.backends.cpu.registry import FLOATS, Library, tuned
-from rushlight.backends.interface import Array, Launch, Layout, Shape
+from rushlight.backends.interface import Array, Launch, Layout, Shape, do_nothing
 
 CAST_SOURCES = (*FLOATS, np.dtype(np.bool_), np.dtype(np.uint8), np.dtype(np.int64))
 
@@ -16,6 +16,11 @@ CAST_SOURCES = (*FLOATS, np.dtype(np.bool_), np.dtype(np.uint8), np.dtype(np.int
 def copy(library: Library, x: Layout, *, out: Layout) -> Launch | None:
     is_tuned = x.dtype == out.dtype or (x.dtype in CAST_SOURCES and out.dtype in FLOATS)
     return Launch(library.copy) if is_tuned else None
+
+
+@tuned()
+def empty(library: Library, *, out: Layout) -> Launch:
+    return Launch(do_nothing)
 
 
 @tuned()

@@ -8,6 +8,7 @@ import numpy as np
 
 from rushlight.backends.cpu.registry import FLOATS, Library, tuned
 from rushlight.backends.interface import Array, Launch, Layout
+from rushlight.backends.portable.loss import check_probabilities
 
 _FORMULAS = (
     *("add", "sub", "mul", "div", "neg", "add_scaled", "scaled_product", "addcmul", "addcdiv", "lerp", "pow_number"),
@@ -61,6 +62,15 @@ def clamp(library: Library, x: Layout, low: object, high: object, *, out: Layout
     if high is None:
         return Launch(lambda x, low, _, out: library.maximum(x, low, out))
     return Launch(library.clamp)
+
+
+@tuned()
+def binary_cross_entropy(library: Library, x: Layout, target: Layout, *, out: Layout) -> Launch | None:
+    def run(x: Array, target: Array, out: Array) -> None:
+        check_probabilities(x, target)
+        library.binary_cross_entropy(x, target, out)
+
+    return Launch(run) if out.dtype in FLOATS else None
 
 
 def _plan_triangle(keeps: np.ufunc, library: Library, x: Layout, *, diagonal: int, out: Layout) -> Launch | None:

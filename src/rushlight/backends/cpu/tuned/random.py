@@ -34,5 +34,10 @@ def normal(library: Library, draws: type, mean: type, std: type, *, out: Layout)
 
 
 @tuned()
+def bernoulli(library: Library, draws: type, p: Layout | type, *, out: Layout) -> Launch | None:
+    return _launch(library.bernoulli) if p is float and out.dtype in FLOATS and out.is_contiguous else None
+
+
+@tuned()
 def randperm(library: Library, draws: type, *, out: Layout) -> Launch | None:
     return _launch(library.randperm) if out.dtype == np.int64 and out.is_contiguous else None
