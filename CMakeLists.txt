@@ -2,6 +2,8 @@ cmake_minimum_required(VERSION 3.18)
 project(rushlight LANGUAGES CXX)
 
 option(RUSHLIGHT_WERROR "Treat compiler warnings as errors" OFF)
+option(RUSHLIGHT_SANITIZE "Stop at any bad address or undefined behaviour; see .ci/sanitize" OFF)
+set(RUSHLIGHT_ONLY_ISA "" CACHE STRING "Build the kernels for this instruction set alone")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -10,6 +12,11 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Threads REQUIRED)
+
+if(RUSHLIGHT_SANITIZE)
+  add_compile_options(-O1 -g1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=address,undefined)
+endif()
 
 function(add_extension name)
   Python_add_library(${name} MODULE WITH_SOABI ${ARGN})
@@ -29,6 +36,9 @@ add_extension(_runtime ${runtime_sources})
 # Each instruction set gets a shared object of its own. In a common one, the linker could keep the
 # AVX-512 copy of an inline function for every caller, and older processors would crash on it.
 function(add_kernels isa)
+  if(RUSHLIGHT_ONLY_ISA AND NOT RUSHLIGHT_ONLY_ISA STREQUAL isa)
+    return()
+  endif()
   add_extension(_kernels_${isa} ${kernel_sources})
   target_compile_definitions(_kernels_${isa} PRIVATE RUSHLIGHT_ISA=${isa})
   target_compile_options(_kernels_${isa} PRIVATE ${ARGN})
