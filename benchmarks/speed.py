@@ -52,6 +52,9 @@ def parse_options():
         help="`blocks` compiles a transformer's repeated block, which is much quicker, and other models whole",
     )
     parser.add_argument("--compile-cap", type=float, default=45, metavar="SECONDS", help="for each workload (45)")
+    parser.add_argument(
+        "--compile-total", type=float, default=180, metavar="SECONDS", help="after which `training` starts none (180)"
+    )
     parser.add_argument("--compile-cache", type=Path, default=BENCHMARKS.parent / "build" / "inductor", metavar="DIR")
     options = parser.parse_args()
     if unknown := set(options.parts) - {*PARTS, *ON_REQUEST}:

@@ -94,18 +94,22 @@ def training(options):
         peak = _peak_flops([ours, installed])
         against = "PyTorch's, s", "Ratio", "PyTorch's best, s", "Ratio", "Its best variant"
         heading("Training", "Workload", "Step, s", *against, "Share of peak", "One thread / all")
-        found, notes = {}, []
+        found, notes, compile_seconds = {}, [], 0
         for name in options.workloads or (*REFERENCE, *FURTHER):
             jobs = {_OURS: Job(ours, "training", name), _INSTALLED: Job(installed, "training", name)}
             jobs["eager"] = Job(tuned, "training", name, fused=True)
             if name in _CONVOLUTIONAL:
                 jobs["eager, channels last"] = Job(tuned, "training", name, fused=True, channels_last=True)
             if options.compile != "off":
+                start = time.perf_counter()
                 try:
+                    if compile_seconds >= options.compile_total:
+                        raise WorkerError(f"the run's {options.compile_total:g} s for compiling were spent")
                     jobs.update([_compile(compiling, name, options)])
                 except WorkerError as error:
                     notes.append(f"- `{name}` was not compiled: {error}.")
                     print(notes[-1], file=sys.stderr)
+                compile_seconds += time.perf_counter() - start
             found[name] = _report(name, *_race(jobs, options), installed.call("flops", jobs[_INSTALLED].key) / peak)
             for job in jobs.values():
                 job.forget()
