@@ -50,6 +50,17 @@ struct Images {
     return other;
   }
 
+  // The plane at `z` of each image. Beyond the stack it has no pixels.
+  Images planes(int64_t z) const {
+    Images other = *this;
+    if (z < 0 || z >= depth) {
+      other.size = {0, 0};
+    } else {
+      other.data += z * plane_stride;
+    }
+    return other;
+  }
+
   T* at(int64_t image, int64_t channel, int64_t y = 0, int64_t x = 0) const {
     return data + image * image_stride + channel * channel_stride + y * stride.y + x * stride.x;
   }

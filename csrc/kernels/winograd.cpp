@@ -2,7 +2,8 @@
 // multiplications (see winograd_transforms.h).
 //
 // The target is cut into *squares* of 4 x 4 pixels, and a tile of squares is transformed at once. That leaves, for each
-// of 36 points, a product of matrices: squares x source channels, by source channels x target channels.
+// of 36 points, a product of matrices: squares x source channels, by source channels x target channels. In three
+// dimensions, tiles count planes as images, and each plane of the weight is like further source channels.
 //
 // The transforms would smear an infinity over its square, as NaN. So each kernel returns whether all its results are
 // finite, and if not, the caller convolves directly.
@@ -62,28 +63,61 @@ struct Watch {
   bool all_finite() const { return sum_lanes<float>(zeros) == 0; }
 };
 
+// Where tiles are read from. `corner` and `z` are relative to the target's, whose images have `depth` planes.
+struct Reading {
+  const Images<float>& images;
+  int64_t depth, z;
+  Pair corner;
+};
+
+// Some source channels, and one plane of the weight's taps for them.
+struct Block {
+  Range channels;
+  int64_t plane;
+};
+
 // The arrays as a plain convolution has them. The weight's "images" are source channels, and its channels the target's.
 struct Problem {
   Images<float> source, target, weight;
   Pair padding;
+  int64_t padding_z;
   bool flipped;
 
-  Problem(const Ints& given_padding, bool transposed, const Array& from, const Array& weights, const Array& to)
-      : source(from, 2), target(to, 2), weight(weights, 2), padding(Pair::of(given_padding, 0)), flipped(transposed) {
+  Problem(const Ints& pads, bool transposed, const Array& from, const Array& weights, const Array& to)
+      : source(from, pads.size),
+        target(to, pads.size),
+        weight(weights, pads.size),
+        padding(Pair::of(pads, 0)),
+        padding_z(pads.size == 3 ? pads[0] : 0),
+        flipped(transposed) {
     if (transposed) {
       padding = {kTaps - 1 - padding.y, kTaps - 1 - padding.x};
+      padding_z = weight.depth - 1 - padding_z;
     } else {
       weight = weight.transposed();
     }
   }
 
+  int64_t count_blocks(int64_t size) const { return ceil_div(source.channels, size) * weight.depth; }
+  Block block(int64_t index, int64_t size) const {
+    return {nth_block(index / weight.depth, size, source.channels), index % weight.depth};
+  }
+
+  Images<float> weight_of(const Block& block) const {
+    return weight.planes(flipped ? weight.depth - 1 - block.plane : block.plane);
+  }
+  Reading source_of(const Block& block) const {
+    return {source, target.depth, block.plane - padding_z, {-padding.y, -padding.x}};
+  }
+
+  int64_t all_squares() const { return target.count * target.depth * squares().area(); }
   Pair squares() const { return {ceil_div(target.size.y, kOutputs), ceil_div(target.size.x, kOutputs)}; }
-  Tiling tiles(int64_t most) const { return {target.count, squares(), most, 2}; }
+  Tiling tiles(int64_t most) const { return {target.count * target.depth, squares(), most, 2}; }
 
   // Compares the work for one square, in multiply-adds, with a direct convolution's.
   bool pays() const {
     constexpr double kPerChannel = 300, kPerWeight = 500, kMargin = 0.8;  // For the transforms.
-    const double pairs = source.channels * target.channels, count = target.count * squares().area();
+    const double pairs = source.channels * target.channels, count = all_squares();
     const double channels = round_up(source.channels, kWidth) + round_up(target.channels, kWidth);
     const double direct = pairs * kTaps * kTaps * target.size.area() / squares().area();
     return pairs * (kPoints + kPerWeight / count) + channels * kPerChannel < kMargin * direct;
@@ -110,13 +144,15 @@ RUSHLIGHT_INLINE void for_each_square(const Tile& tile, int64_t image, const Pat
 
 // Fills `points` with a row for each square of the tile, and a column for each of `channels`.
 template <int kSize, Line<kSide> (&kMap)(const Line<kSize>&)>
-__attribute__((flatten)) void transform_tile(const Images<float>& images, Pair padding, const Tile& tile,
-                                             Range channels, float* room, const Points points) {
+__attribute__((flatten)) void transform_tile(const Reading& from, const Tile& tile, Range channels, float* room,
+                                             const Points points) {
   const Patch<float> patch{room, patch_size({tile.y.size(), tile.x.size()}, kSize)};
-  const Pair corner{tile.y.begin * kOutputs - padding.y, tile.x.begin * kOutputs - padding.x};
+  const Pair corner{tile.y.begin * kOutputs + from.corner.y, tile.x.begin * kOutputs + from.corner.x};
   for (int64_t image = 0; image < tile.images.size(); ++image) {
+    const int64_t plane = tile.images.begin + image;
+    const Images<float> planes = from.images.planes(plane % from.depth + from.z);
     for (int64_t band = 0; band < channels.size(); band += kWidth) {
-      read_patch(images, {tile.images.begin + image, channels.begin + band, corner}, patch);
+      read_patch(planes, {plane / from.depth, channels.begin + band, corner}, patch);
       for_each_square(tile, image, patch, points.width, [&](float* first, int64_t offset) {
         const Patch<float> square{first, patch.size};
         transform(kMap, [&](int y, int x) { return load(square.at(y, x)); }, points.writer(offset + band));
@@ -132,12 +168,12 @@ class Convolve : Problem {
   explicit Convolve(const Problem& problem) : Problem(problem) {
     constexpr int64_t kMostChannels = 128, kLeastSquares = 16;
     depth = channel_share(source.channels, kMostChannels);
-    blocks = ceil_div(source.channels, depth);
+    blocks = count_blocks(depth);
     const int64_t fitting = kSharedBytes / sizeof(float) / (kPoints * blocks * depth);
     width = channel_share(target.channels, std::min(fitting, kMostChannels));
     units = ceil_div(target.channels, width);
     round_units = equal_share(units, fitting / panel_columns());
-    const int64_t share = target.count * squares().area() * round_units / kEnoughTasks;
+    const int64_t share = all_squares() * round_units / kEnoughTasks;
     tiling = tiles(std::clamp(share, kLeastSquares, squares_that_fit(depth + width)));
   }
 
@@ -170,9 +206,10 @@ class Convolve : Problem {
     for (int64_t first = 0; first < units && finite; first += round_units) {
       const int64_t count = std::min(round_units, units - first);
       parallel_tasks(count * blocks * bands, INT32_MAX, [&](int64_t task, int) {
-        const int64_t slot = task / bands / blocks, block = task / bands % blocks, column = task % bands * kWidth;
+        const int64_t slot = task / bands / blocks, index = task / bands % blocks, column = task % bands * kWidth;
         const int64_t channel = (first + slot) * width + column;
-        if (channel < target.channels) transform_weights(block, channel, column, weights_of(shared, slot, block));
+        if (channel >= target.channels) return;
+        transform_weights(block(index, depth), channel, column, weights_of(shared, slot, index));
       });
       parallel_with_scratch(*this, count * tile_count, scratch, [&](int64_t task, const Own& own) {
         const Tile tile = tiling[task % tile_count];
@@ -189,25 +226,27 @@ class Convolve : Problem {
   int64_t width, units, round_units;  // The same for the target's channels and units.
   Tiling tiling;
 
-  int64_t panel_columns() const { return round_up(width, kTileCols<float>); }
+  int64_t panel_width() const { return std::min<int64_t>(width, kTileCols<float>); }
+  int64_t panel_columns() const { return round_up(width, panel_width()); }
 
-  Points weights_of(const Shared& shared, int64_t slot, int64_t block) const {
+  Points weights_of(const Shared& shared, int64_t slot, int64_t index) const {
     Points weights = shared.weights;
-    weights.data += (slot * blocks + block) * kPoints * weights.pitch;
+    weights.data += (slot * blocks + index) * kPoints * weights.pitch;
     return weights;
   }
 
   // For one band of target channels, which starts at `column` of its unit.
-  __attribute__((flatten)) void transform_weights(int64_t block, int64_t channel, int64_t column,
+  __attribute__((flatten)) void transform_weights(const Block& block, int64_t channel, int64_t column,
                                                   const Points points) const {
     constexpr int kCols = kTileCols<float>, kLast = kTaps * kTaps - 1;
     float taps[kTaps * kTaps * kWidth];
-    const Range rows = nth_block(block, depth, source.channels);
+    const Range rows = block.channels;
+    const Images<float> planes = weight_of(block);
     const int first = flipped ? kLast * kWidth : 0, step = flipped ? -kWidth : kWidth;
     for (int64_t row = 0; row < rows.size(); ++row) {
-      read_patch<float>(weight, {rows.begin + row, channel, {0, 0}}, {taps, {kTaps, kTaps}});
+      read_patch<float>(planes, {rows.begin + row, channel, {0, 0}}, {taps, {kTaps, kTaps}});
       for (int lane = 0; lane < kWidth; lane += kStep) {
-        const int64_t offset = ((column + lane) / kCols * depth + row) * kCols + (column + lane) % kCols;
+        const int64_t offset = ((column + lane) / kCols * depth + row) * panel_width() + (column + lane) % kCols;
         const auto tap = [&](int y, int x) { return load(taps + first + (y * kTaps + x) * step + lane); };
         transform(from_taps, tap, points.writer(offset));
       }
@@ -215,15 +254,16 @@ class Convolve : Problem {
   }
 
   void multiply(const Tile& tile, int64_t slot, int64_t columns, const Shared& shared, const Own& own) const {
-    for (int64_t block = 0; block < blocks; ++block) {
-      const Range channels = nth_block(block, depth, source.channels);
-      const Points weights = weights_of(shared, slot, block);
-      transform_tile<kSide, from_inputs>(source, padding, tile, channels, own.patch, own.inputs);
+    for (int64_t index = 0; index < blocks; ++index) {
+      const Block part = block(index, depth);
+      const Range channels = part.channels;
+      const Points weights = weights_of(shared, slot, index);
+      transform_tile<kSide, from_inputs>(source_of(part), tile, channels, own.patch, own.inputs);
       for (int point = 0; point < kPoints; ++point) {
         const Matrix<float> sums = own.sums.matrix(point, tile.positions(), round_up(columns, kWidth));
         multiply_panels<float>(left_in_place<float>(own.inputs.matrix(point, tile.positions(), channels.size())),
-                               right_packed(weights.data + point * weights.pitch, depth), channels.size(), sums,
-                               block ? sums : Matrix<float>{});
+                               {weights.data + point * weights.pitch, depth * panel_width(), panel_width()},
+                               channels.size(), sums, index ? sums : Matrix<float>{});
       }
     }
   }
@@ -234,6 +274,8 @@ class Convolve : Problem {
     const Points sums = own.sums;
     Watch watch;
     for (int64_t image = 0; image < tile.images.size(); ++image) {
+      const int64_t plane = tile.images.begin + image;
+      const Images<float> planes = target.planes(plane % target.depth);
       for (int64_t band = 0; band < channels.size(); band += kWidth) {
         const std::array shifts = band_of<float>(bias, channels.begin + band);
         for_each_square(tile, image, patch, width, [&](float* first, int64_t offset) {
@@ -242,14 +284,14 @@ class Convolve : Problem {
           transform(to_outputs, sums.reader(offset + band),
                     [&](int y, int x, Vec<float> sum) { store(square.at(y, x), watch(sum) * kScale + shift); });
         });
-        write_patch(target, {tile.images.begin + image, channels.begin + band, corner}, patch);
+        write_patch(planes, {plane / target.depth, channels.begin + band, corner}, patch);
       }
     }
     return watch.all_finite();
   }
 };
 
-// The gradient of the weight. A unit is some channels of the source and some of the target, and a task sums one slice
+// The gradient of the weight. A unit is a block of the source and some target channels, and a task sums one slice
 // of the tiles for one unit. Slices depend on shapes alone and are added in order, so the bits are always the same.
 class WeightGradient : Problem {
  public:
@@ -258,7 +300,7 @@ class WeightGradient : Problem {
     height = channel_share(source.channels, kMostChannels);
     width = channel_share(target.channels, kMostChannels);
     across = ceil_div(target.channels, width);
-    units = ceil_div(source.channels, height) * across;
+    units = count_blocks(height) * across;
     tiling = tiles(squares_that_fit(height + width));
     slices = std::max<int64_t>(std::min(kEnoughTasks / units, tiling.count() / kLeastTiles), 1);
   }
@@ -286,18 +328,18 @@ class WeightGradient : Problem {
   bool run(Scratch scratch) const {
     const Shared shared(*this, scratch);
     std::atomic<bool> finite = true;
-    const auto write = [&](const Site& site, float* taps) {
+    const auto write = [&](int64_t unit, const Site& site, float* taps) {
       Watch watch;
       for (int i = 0; i < kBandOfTaps; i += kStep) store(taps + i, watch(load(taps + i)) * kScale);
       if (!watch.all_finite()) finite = false;
-      write_patch<float>(weight, site, {taps, {kTaps, kTaps}});
+      write_patch<float>(weight_of(block_of(unit)), site, {taps, {kTaps, kTaps}});
     };
     parallel_with_scratch(*this, most_tasks(), scratch, [&](int64_t task, const Own& own) {
       sum_slice(task / slices, task % slices, own);
       for_each_band(task / slices, [&](const Site& site, int64_t offset) {
         float* const taps = slices > 1 ? shared.taps + task * unit_size() + offset * kTaps * kTaps : own.patch;
         transform_sums(own.sums, offset, taps);
-        if (slices == 1) write(site, taps);
+        if (slices == 1) write(task, site, taps);
       });
     });
     if (slices == 1) return finite;
@@ -307,7 +349,7 @@ class WeightGradient : Problem {
         for (const float* more = taps + unit_size(); more < taps + slices * unit_size(); more += unit_size()) {
           for (int i = 0; i < kBandOfTaps; i += kStep) store(taps + i, load(taps + i) + load(more + i));
         }
-        write(site, taps);
+        write(unit, site, taps);
       });
     });
     return finite;
@@ -320,13 +362,13 @@ class WeightGradient : Problem {
   Tiling tiling;
 
   int64_t unit_size() const { return height * width * kTaps * kTaps; }
-  Range rows_of(int64_t unit) const { return nth_block(unit / across, height, source.channels); }
+  Block block_of(int64_t unit) const { return block(unit / across, height); }
   Range columns_of(int64_t unit) const { return nth_block(unit % across, width, target.channels); }
 
   // Calls visit(where a band of the unit lies in the weight, its offset in the sums).
   template <class Visit>
   void for_each_band(int64_t unit, const Visit& visit) const {
-    const Range rows = rows_of(unit), columns = columns_of(unit);
+    const Range rows = block_of(unit).channels, columns = columns_of(unit);
     for (int64_t band = 0; band < columns.size(); band += kWidth) {
       for (int64_t row = 0; row < rows.size(); ++row) {
         visit(Site{rows.begin + row, columns.begin + band, {0, 0}}, row * width + band);
@@ -335,13 +377,13 @@ class WeightGradient : Problem {
   }
 
   void sum_slice(int64_t unit, int64_t slice, const Own& own) const {
-    const Range rows = rows_of(unit), columns = columns_of(unit);
+    const Range rows = block_of(unit).channels, columns = columns_of(unit);
     const int64_t first = slice * tiling.count() / slices, last = (slice + 1) * tiling.count() / slices;
     for (int64_t index = first; index < last; ++index) {
       const Tile tile = tiling[index];
       const int64_t depth = tile.positions(), cols = round_up(columns.size(), kWidth);
-      transform_tile<kSide, from_inputs>(source, padding, tile, rows, own.patch, own.inputs);
-      transform_tile<kOutputs, from_outputs>(target, {0, 0}, tile, columns, own.patch, own.grads);
+      transform_tile<kSide, from_inputs>(source_of(block_of(unit)), tile, rows, own.patch, own.inputs);
+      transform_tile<kOutputs, from_outputs>({target, target.depth, 0, {0, 0}}, tile, columns, own.patch, own.grads);
       for (int point = 0; point < kPoints; ++point) {
         const Matrix<float> sums = own.sums.matrix(point, rows.size(), cols);
         multiply_panels<float>(left_in_place<float>(own.inputs.matrix(point, depth, rows.size()).transposed()),

@@ -128,6 +128,7 @@ ROWS = [
             sample(floats(2, 3, 9, 17, 20), steady(10, 3, 3, 3, 3), steady(10), padding=1),
             sample(floats(2, 4, 11, 5, 6), steady(6, 2, 2, 1, 3), None, (3, 1, 2), (4, 0, 1), (7, 1, 1), 2),
             sample(floats(1, 13, 4, 5, 6), steady(13, 1, 3, 3, 2), steady(13), padding=1, groups=13),
+            sample(floats(2, 32, 3, 8, 12), steady(30, 32, 2, 3, 3), steady(30), padding=(2, 1, 1)),  # Winograd's.
             sample(floats(2, 5, 4, 6, 7), steady(9, 5, 1, 1, 1), steady(9)),
         ],
     ),

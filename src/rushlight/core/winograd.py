@@ -1,7 +1,7 @@
 """The switch for Winograd's algorithm, by which the CPU runs large float32 convolutions of 3 x 3 with a stride of 1.
 
-It is on at first. It is faster than direct summation, but rounds more, and in proportion to the largest values within
-a few pixels, not only to those in the window.
+In three dimensions it takes any number of such planes. It is on at first. It is faster than direct summation, but
+rounds more, and in proportion to the largest values within a few pixels, not only to those in the window.
 """
 
 from __future__ import annotations

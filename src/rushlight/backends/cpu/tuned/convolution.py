@@ -59,7 +59,7 @@ class _Problem(NamedTuple):
         return self._launch("depthwise", self.stride, self.padding, self.dilation)
 
     def _winograd(self) -> Launch | None:
-        suits = self.weight.shape[2:] == (3, 3) and self.stride == self.dilation == (1, 1) and self.groups == 1
+        suits = self.weight.shape[2:][-2:] == (3, 3) and {*self.stride, *self.dilation, self.groups} == {1}
         return self._launch("winograd", self.padding) if suits and settings.winograd else None
 
 
