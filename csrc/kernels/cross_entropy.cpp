@@ -156,7 +156,7 @@ void cross_entropy_backward(int64_t reduction, int64_t ignore_index, double smoo
         T* to = start(out);
         line.each([&](auto at) {
           const Vec<T> wanted = weights ? class_mass * at.load_along(weights) : class_mass;
-          at.store(to, exp(normalizer.log_probability(at.load(logits))) * mass - wanted);
+          at.store(to, exp_below_peak(normalizer.log_probability(at.load(logits))) * mass - wanted);
         });
         for (int lane = 0; lane < line.width; ++lane) {
           if (problem.counts(first + lane)) to[problem.target_offset(first + lane, lane)] -= target_mass[lane];

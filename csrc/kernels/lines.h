@@ -74,10 +74,8 @@ struct Row {
   // Of a row in one piece. It may miss a NaN.
   Vec<T> largest(const T* from) const {
     const auto element = [&](Place at) { return at.load(from); };
-    Vec<T> best = fold(0, length, -kInfinity<T>, element, [](Vec<T> a, Vec<T> b) { return max(a, b); });
-    T peak = best[0];
-    for (int lane = 1; lane < kLanes<T>; ++lane) peak = std::max(peak, best[lane]);
-    return splat(peak);
+    const auto larger = [](Vec<T> a, Vec<T> b) { return max(a, b); };
+    return splat(fold_lanes<T>(fold(0, length, -kInfinity<T>, element, larger), larger));
   }
 
  private:
@@ -95,10 +93,8 @@ struct Row {
     }
     for (; i + kLanes<T> <= end; i += kLanes<T>) a = combine(a, term(whole(i)));
     if (i < end) {
-      Vec<T> lane_numbers = {};
-      for (int lane = 0; lane < kLanes<T>; ++lane) lane_numbers[lane] = lane;
       const Vec<T> value = term(Place{{i, end - i}});
-      b = combine(b, lane_numbers < static_cast<T>(end - i) ? value : splat(identity));
+      b = combine(b, first_lanes<T>(end - i) ? value : splat(identity));
     }
     return combine(combine(a, b), combine(c, d));
   }
@@ -188,6 +184,21 @@ struct Lines {
   }
 };
 
+// exp(x) for a term of a softmax, with x at most 0. A subnormal result may come out as 0, which takes a third fewer
+// instructions and spares later arithmetic its slow path. Callers that divide by the sum of the terms, and must keep
+// the smallest, can have them all multiplied by 2^kBoost. Doubles need no boost, and get none.
+template <int kBoost = 0>
+RUSHLIGHT_INLINE Vec<float> exp_below_peak(Vec<float> x) {
+  const SplitExp split(max(splat((127 + kBoost) * -0.693f), x));
+  const Vec<float> power = power_of_two(split.exponent + kBoost);  // Zero at the bound.
+  return split.fraction * power + power;
+}
+
+template <int kBoost = 0>
+RUSHLIGHT_INLINE Vec<double> exp_below_peak(Vec<double> x) {
+  return exp(x);
+}
+
 // log(sum(exp(x))) of a line, in two parts: their sum would lose the second when the first is large.
 // A NaN that the peak misses still reaches `log_total`.
 template <class T>
@@ -197,7 +208,7 @@ struct LogSumExp {
   template <class Line>
   static LogSumExp of(const Line& line, const T* x) {
     const Vec<T> peak = line.largest(x);
-    return {peak, log(line.sum([&](auto at) { return exp(at.load(x) - peak); }))};
+    return {peak, log(line.sum([&](auto at) { return exp_below_peak(at.load(x) - peak); }))};
   }
 
   Vec<T> log_probability(Vec<T> x) const { return (x - peak) - log_total; }

@@ -1,8 +1,11 @@
 // Vectors of the width that this library is compiled for, on the compiler's vector extensions.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
+#include <utility>
 
 namespace rushlight {
 
@@ -45,10 +48,23 @@ RUSHLIGHT_INLINE void store(T* to, Vec<T> value) {
   *reinterpret_cast<typename VectorOf<T>::unaligned*>(to) = value;
 }
 
-// The first `count` lanes from memory, and `rest` in the others.
+// All ones in the first `count` lanes.
+template <class T>
+RUSHLIGHT_INLINE auto first_lanes(int64_t count) {
+  decltype(Vec<T>{} < Vec<T>{}) numbers = {};
+  for (int lane = 0; lane < kLanes<T>; ++lane) numbers[lane] = lane;
+  return numbers < static_cast<std::remove_reference_t<decltype(numbers[0])>>(std::clamp<int64_t>(count, 0, kLanes<T>));
+}
+
+// The first `count` lanes from memory, and `rest` in the others. The builtins spare every file <immintrin.h>.
 template <class T>
 RUSHLIGHT_INLINE Vec<T> load_first(const T* from, int64_t count, T rest = 0) {
   Vec<T> value = splat(rest);
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, float>) {
+    return __builtin_ia32_loadups512_mask(from, value, (1 << std::clamp<int64_t>(count, 0, kLanes<T>)) - 1);
+  }
+#endif
   for (int lane = 0; lane < kLanes<T>; ++lane) {
     if (lane < count) value[lane] = from[lane];
   }
@@ -57,17 +73,32 @@ RUSHLIGHT_INLINE Vec<T> load_first(const T* from, int64_t count, T rest = 0) {
 
 template <class T>
 RUSHLIGHT_INLINE void store_first(T* to, Vec<T> value, int64_t count) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<T, float>) {
+    return __builtin_ia32_storeups512_mask(to, value, (1 << std::clamp<int64_t>(count, 0, kLanes<T>)) - 1);
+  }
+#endif
   for (int lane = 0; lane < kLanes<T>; ++lane) {
     if (lane < count) to[lane] = value[lane];
   }
 }
 
+// Combines the two halves of the lanes, then the halves of those, and so on.
+template <class T, int kWidth = kLanes<T> / 2, class Combine>
+RUSHLIGHT_INLINE T fold_lanes(Vec<T> value, Combine combine) {
+  if constexpr (kWidth == 0) {
+    return value[0];
+  } else {
+    const auto swapped = [&]<int... kLane>(std::integer_sequence<int, kLane...>) {
+      return Vec<T>{value[kLane ^ kWidth]...};
+    }(std::make_integer_sequence<int, kLanes<T>>{});
+    return fold_lanes<T, kWidth / 2>(combine(value, swapped), combine);
+  }
+}
+
 template <class T>
 RUSHLIGHT_INLINE T sum_lanes(Vec<T> value) {
-  for (int width = kLanes<T> / 2; width > 0; width /= 2) {
-    for (int lane = 0; lane < width; ++lane) value[lane] += value[lane + width];
-  }
-  return value[0];
+  return fold_lanes<T>(value, [](Vec<T> a, Vec<T> b) { return a + b; });
 }
 
 }  // namespace rushlight

@@ -23,7 +23,7 @@ void softmax(int64_t dim, const Array& x, const Array& out) {
   for_each_line(dim, x, x, out, []<class T>(auto line, const T* x, const T*, T* out) {
     const Vec<T> peak = line.largest(x);
     const Vec<T> scale = 1 / line.sum([&](auto at) {
-      const Vec<T> power = exp(at.load(x) - peak);
+      const Vec<T> power = exp_below_peak<32>(at.load(x) - peak);
       at.store(out, power);
       return power;
     });
@@ -48,7 +48,7 @@ void softmax_backward(int64_t dim, const Array& grad, const Array& y, const Arra
 void log_softmax_backward(int64_t dim, const Array& grad, const Array& y, const Array& out) {
   for_each_line(dim, grad, y, out, []<class T>(auto line, const T* grad, const T* y, T* out) {
     const Vec<T> total = line.sum([&](auto at) { return at.load(grad); });
-    line.each([&](auto at) { at.store(out, at.load(grad) - exp(at.load(y)) * total); });
+    line.each([&](auto at) { at.store(out, at.load(grad) - exp_below_peak(at.load(y)) * total); });
   });
 }
 

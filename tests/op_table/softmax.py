@@ -21,7 +21,14 @@ SAMPLES = [
 ]
 ERRORS = [raises("but got 2", sample(floats(3, 5), 2)), raises("int64", sample(ints(3), 0))]
 
+
+def subnormal_probability(torch, x):
+    """Comes to a number near 1, so that a probability flushed to zero would show."""
+    return x.softmax(-1)[:, 1].detach() * 1e30 * 1e10
+
+
 ROWS = [
+    Row(subnormal_probability, [sample(exactly([[0.0, -92.0, -math.inf]], grad=False))]),
     Row("softmax", SAMPLES, [*ERRORS, raises("NoneType", sample(floats(3), None))]),
     Row("log_softmax", SAMPLES, ERRORS),
     Row("nn.functional.softmax", [sample(floats(3, 5), 1), sample(floats(3, 5), dim=0, dtype=Named("float64"))]),
