@@ -76,14 +76,29 @@ void gather_panels(Matrix<const T> from, int64_t first, T* room) {
 
 // The register tile
 
+// c = addend + tile, where c is ragged or lies across the vectors.
 template <class T>
 __attribute__((noinline)) void store_slowly(const T* tile, Matrix<T> c, Matrix<const T> addend) {
-  for (int64_t i = 0; i < c.rows; ++i) {
-    for (int64_t j = 0; j < c.cols; ++j) {
+  const int64_t whole = c.col_stride == 1 && addend.col_stride == 1 ? c.cols / kLanes<T> * kLanes<T> : 0;
+  for (int64_t j = 0; j < whole; j += kLanes<T>) {
+    for (int64_t i = 0; i < c.rows; ++i) {
+      const Vec<T> sum = load(tile + i * kTileCols<T> + j);
+      store(&c(i, j), addend.data ? load(&addend(i, j)) + sum : sum);
+    }
+  }
+  for (int64_t j = whole; j < c.cols; ++j) {
+    for (int64_t i = 0; i < std::min<int64_t>(c.rows, kTileRows); ++i) {
       const T sum = tile[i * kTileCols<T> + j];
       c(i, j) = addend.data ? addend(i, j) + sum : sum;
     }
   }
+}
+
+// Left alone, GCC for Arm loads the elements of all six rows of a at once, and spills sums to make room for them.
+RUSHLIGHT_INLINE void keep_order() {
+#if defined(__aarch64__)
+  asm volatile("");
+#endif
 }
 
 // Fills the tile of c at (row, col).
@@ -109,7 +124,12 @@ RUSHLIGHT_INLINE void multiply_tile(const T* a, int64_t a_row_stride, int64_t a_
 
 #pragma GCC unroll 4
   for (int64_t k = 0; k < depth; ++k, a += a_step, b += b_step) {
-    each([&](Vec<T>& sum, int i, int j) { sum += a[i * a_row_stride] * load(b + j); });
+    each([&](Vec<T>& sum, int i, int j) {
+      // When a vector is a whole cache line, b flows out of L2 faster than the processor prefetches it.
+      if (kSide == kLine<T> && i == 0) __builtin_prefetch(b + 8 * kTileCols<T> + j);
+      if (i % 2 == 0 && j == 0) keep_order();
+      sum += a[i * a_row_stride] * load(b + j);
+    });
   }
 
   if (col + kVectors * kSide > c.cols || c.col_stride != 1 || addend.col_stride > 1) [[unlikely]] {
@@ -136,10 +156,11 @@ void multiply_strip(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t dep
                     const Matrix<const T>& addend, int64_t row, int64_t first, int64_t last) {
   const T* const left = a.data + row / kTileRows * a.panel_stride;
   const T* right = b.from(0, first).data;
+  constexpr int kLinesPerTile = kVectorBytes == 64 ? 8 : 2;
   int64_t fetched = 0;
   for (int64_t col = first; col < last; col += kTileCols<T>, right += b.panel_stride) {
     // The next panel of a arrives a little at a time, while this one is in use.
-    for (int line = 0; line < 2 && fetched < depth; ++line, fetched += kLine<T>) {
+    for (int line = 0; line < kLinesPerTile && fetched < depth; ++line, fetched += kLine<T>) {
       for (int i = 0; i < kRows; ++i) {
         const int64_t offset = a.step == 1 ? i * a.row_stride + fetched : fetched * kTileRows + i * kLine<T>;
         __builtin_prefetch(left + a.panel_stride + offset, 0, 2);
@@ -176,6 +197,18 @@ template <class T>
 bool needs_packing_right(Matrix<const T> b, int64_t rows) {
   if (b.col_stride != 1 || b.cols % kLanes<T>) return true;
   return b.row_stride * sizeof(T) > 256 && rows > kTileRows;
+}
+
+// Whether to compute the transpose of c, from the transposes of b and a.
+template <class T>
+bool is_better_transposed(Matrix<const T> a, Matrix<const T> b, Matrix<T> c) {
+  // If both operands run along the depth, one must be transposed as it is packed. Choosing a much smaller one repays
+  // storing c across the vectors. Either way gives the same bits, so the cut into tasks may decide.
+  if (a.col_stride == 1 && b.row_stride == 1 && c.col_stride == 1) {
+    // Lanes that the rows leave empty must cost less than the packing, which is worth about twelve rows.
+    return round_up(c.rows, kLanes<T>) < c.rows + 12 && c.rows <= 64 && 2 * c.rows <= c.cols && 8 * c.rows <= a.cols;
+  }
+  return c.col_stride != 1 && c.row_stride == 1 && c.rows > 4;  // Fewer rows would fill too little of a vector.
 }
 
 }  // namespace
@@ -221,8 +254,9 @@ int64_t gemm_scratch(int64_t rows, int64_t cols, int64_t depth) {
 template <class T>
 void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend, T* scratch) {
   if (c.rows == 0 || c.cols == 0) return;
-  if (c.col_stride != 1 && c.row_stride == 1 && c.rows > 4) {  // Fewer rows would fill too little of a vector.
-    return gemm<T>(b.transposed(), a.transposed(), c.transposed(), addend.transposed(), scratch);
+  if (is_better_transposed(a, b, c)) {
+    a = std::exchange(b, a.transposed()).transposed();
+    c = c.transposed(), addend = addend.transposed();
   }
   if (a.cols == 0) return multiply_panels<T>({a.data, 0, 0, 0}, {b.data, 0, 0}, 0, c, addend);
 

@@ -31,9 +31,10 @@ template <class T>
 inline constexpr int kTileCols = kTileVectors * kLanes<T>;
 
 // `multiply_panels` is fastest while the right operand is at most kBlockDepth x kBlockCols, and so stays in L2.
+// Processors with AVX-512 have 1 MiB of it or more, and need the wider block to use each row of a for several tiles.
 inline constexpr int64_t kBlockDepth = 256;
 template <class T>
-inline constexpr int64_t kBlockCols = 1024 / sizeof(T);
+inline constexpr int64_t kBlockCols = (kVectorBytes == 64 ? 2048 : 1024) / sizeof(T);
 
 // `gemm` packs each block of its right operand once for this many rows.
 inline constexpr int64_t kBlockRows = 171 * kTileRows;
@@ -120,7 +121,7 @@ template <class T>
 void multiply_panels(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t depth, const Matrix<T>& c,
                      const Matrix<const T>& addend);
 
-// The elements of scratch that `gemm` needs for a c of at most rows x cols. Never more than 2.5 MiB.
+// The elements of scratch that `gemm` needs for a c of at most rows x cols. Never more than 2.6 MiB.
 template <class T>
 int64_t gemm_scratch(int64_t rows, int64_t cols, int64_t depth);
 

@@ -4,6 +4,7 @@
 
 #include "kernels/batch.h"
 #include "kernels/bind.h"
+#include "kernels/copy_matrix.h"
 #include "kernels/gemm.h"
 #include "kernels/parallel.h"
 
@@ -11,6 +12,7 @@ namespace rushlight {
 namespace {
 
 constexpr int64_t kNarrow = 4;               // A result of so few columns would waste most of a register tile.
+constexpr int64_t kFewRows = 8;              // So few rows do not repay packing the right operand.
 constexpr int64_t kWorkPerThread = 1 << 18;  // In multiplications. Less does not repay waking a thread.
 
 // Shapes
@@ -26,11 +28,15 @@ void unsqueeze(Array& array, int back) {
   ++array.ndim;
 }
 
-void swap_last_two(Array& array) {
-  while (array.ndim < 2) unsqueeze(array, array.ndim + 1);
-  std::swap(array.shape[array.ndim - 1], array.shape[array.ndim - 2]);
-  std::swap(array.strides[array.ndim - 1], array.strides[array.ndim - 2]);
+// Swaps the dimension `back` places from the end with the next.
+void swap_dims(Array& array, int back) {
+  while (array.ndim < back) unsqueeze(array, array.ndim + 1);
+  const int d = array.ndim - back;
+  std::swap(array.shape[d], array.shape[d + 1]);
+  std::swap(array.strides[d], array.strides[d + 1]);
 }
+
+void swap_last_two(Array& array) { swap_dims(array, 2); }
 
 bool has_contiguous_rows(const Array& array) { return stride_from_end(array, 1) == 1; }
 
@@ -74,6 +80,13 @@ struct Product {
     }
   }
 
+  // Where they do not lie so, the longer of the batch and the rows serves as the rows: right is packed for each matrix.
+  void lengthen_rows() {
+    if (out.ndim < 3 || out.shape[out.ndim - 3] <= rows() || stride_from_end(right, 3)) return;
+    if (!has_contiguous_rows(left) || !has_contiguous_rows(out)) return;
+    for (Array* array : {&left, &addend, &out}) swap_dims(*array, 3);
+  }
+
   void transpose() {
     std::swap(left, right);
     for (Array* array : {&left, &right, &addend, &out}) swap_last_two(*array);
@@ -95,36 +108,42 @@ int useful_threads(int64_t results, int64_t depth) {
 
 // Products of one task
 
-// Each result is the dot product of a contiguous row of a with a column of b.
+// c = addend + a `vector`, for at most kTileRows contiguous rows. The compiler need not round the rows of such a group
+// alike, so no cut between tasks may shift the groups.
+template <class T>
+RUSHLIGHT_INLINE void dot_rows(Matrix<const T> a, const T* vector, Matrix<T> c, Matrix<const T> addend) {
+  const int64_t whole = a.cols / kLanes<T> * kLanes<T>;
+  const T* rows[kTileRows];
+  Vec<T> sums[kTileRows] = {};
+  for (int i = 0; i < kTileRows; ++i) rows[i] = &a(std::min<int64_t>(i, a.rows - 1), 0);
+  for (int64_t k = 0; k < whole; k += kLanes<T>) {
+    for (int i = 0; i < kTileRows; ++i) sums[i] += load(rows[i] + k) * load(vector + k);
+  }
+  if (whole < a.cols) {
+    const Vec<T> rest = load_first(vector + whole, a.cols - whole);
+    for (int i = 0; i < kTileRows; ++i) sums[i] += load_first(rows[i] + whole, a.cols - whole) * rest;
+  }
+  T totals[kTileRows];
+  for (int i = 0; i < kTileRows; ++i) totals[i] = sum_lanes<T>(sums[i]);
+  for (int64_t i = 0; i < c.rows; ++i) c(i, 0) = addend.data ? addend(i, 0) + totals[i] : totals[i];
+}
+
+// For a b of at most kNarrow columns: each group of rows of a meets all of them while it is in L1.
 template <class T>
 void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend) {
-  // The compiler need not round the rows of a group alike, so no cut between tasks may shift the groups.
-  constexpr int64_t kRun = 2048, kRows = kTileRows;
-  T column[kRun];
+  constexpr int64_t kRun = 4096 / sizeof(T);
+  alignas(64) T copies[kNarrow][kRun];
   for (int64_t first = 0; first < a.cols; first += kRun, addend = c) {
-    const int64_t depth = std::min(kRun, a.cols - first), whole = depth / kLanes<T> * kLanes<T>;
-    for (int64_t j = 0; j < c.cols; ++j) {
-      const T* vector = &b(first, j);
-      if (b.row_stride != 1) {
-        for (int64_t k = 0; k < depth; ++k) column[k] = b(first + k, j);
-        vector = column;
-      }
-      for (int64_t top = 0; top < c.rows; top += kRows) {
-        const T* rows[kRows];
-        Vec<T> sums[kRows] = {};
-        for (int i = 0; i < kRows; ++i) rows[i] = &a(std::min(top + i, c.rows - 1), first);
-        for (int64_t k = 0; k < whole; k += kLanes<T>) {
-          for (int i = 0; i < kRows; ++i) sums[i] += load(rows[i] + k) * load(vector + k);
-        }
-        if (whole < depth) {
-          const Vec<T> rest = load_first(vector + whole, depth - whole);
-          for (int i = 0; i < kRows; ++i) sums[i] += load_first(rows[i] + whole, depth - whole) * rest;
-        }
-        T totals[kRows];
-        for (int i = 0; i < kRows; ++i) totals[i] = sum_lanes<T>(sums[i]);
-        for (int64_t i = top; i < std::min(top + kRows, c.rows); ++i) {
-          c(i, j) = addend.data ? addend(i, j) + totals[i - top] : totals[i - top];
-        }
+    Matrix<const T> columns = b.block(first, 0, kRun, kNarrow).transposed();
+    if (columns.col_stride != 1) {
+      const Matrix<T> copy{copies[0], columns.rows, columns.cols, kRun};
+      copy_matrix(columns, copy);
+      columns = copy;
+    }
+    for (int64_t top = 0; top < c.rows; top += kTileRows) {
+      for (int64_t j = 0; j < c.cols; ++j) {
+        dot_rows(a.block(top, first, kTileRows, kRun), &columns(j, 0), c.block(top, j, kTileRows, 1),
+                 addend.block(top, j, kTileRows, 1));
       }
     }
   }
@@ -133,11 +152,11 @@ void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<
 // For an a of few rows: b is used once, so it is read in place, a few long rows at a time.
 template <class T>
 void multiply_streaming(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend, T* scratch) {
-  constexpr int64_t kRun = 16;
+  const int64_t run = a.rows > kTileRows ? 32 : 16;  // More rows make the passes over c dearer.
   const int64_t whole = c.cols / kLanes<T> * kLanes<T>;
-  for (int64_t k = 0; k < a.cols; k += kRun) {
-    const Matrix<const T> left = a.block(0, k, a.rows, kRun);
-    multiply_panels<T>(left_in_place(left), right_in_place(b.block(k, 0, kRun, whole)), left.cols,
+  for (int64_t k = 0; k < a.cols; k += run) {
+    const Matrix<const T> left = a.block(0, k, a.rows, run);
+    multiply_panels<T>(left_in_place(left), right_in_place(b.block(k, 0, run, whole)), left.cols,
                        c.block(0, 0, c.rows, whole), k ? c : addend);
   }
   const auto rest = [&](auto matrix) { return matrix.block(0, whole, matrix.rows, matrix.cols); };
@@ -156,7 +175,7 @@ Method choose_method(Product& product) {
   }
   // Vectors run along the rows of the result, which should therefore be long and contiguous.
   if (is_narrow ? product.cols() < product.rows() : stride_from_end(product.out, 2) == 1) product.transpose();
-  const bool streams = product.rows() <= kTileRows && product.cols() >= 256;
+  const bool streams = product.rows() <= kFewRows && product.cols() >= 256;
   return streams && has_contiguous_rows(product.right) && has_contiguous_rows(product.out) ? Method::Streaming
                                                                                            : Method::Tiles;
 }
@@ -225,9 +244,9 @@ void multiply(Product& product, T alpha, T beta, Scratch scratch) {
   const Grid grid = cut_result<T>(product, method, count * cuts, threads);
   const bool scaled = alpha != 1 || beta != 1;
 
-  parallel_tasks(count * cuts * grid.down * grid.across, threads, [&](int64_t task, int worker) {
-    const int64_t col = task % grid.across * grid.width, row = task / grid.across % grid.down * grid.height;
-    const int64_t piece = task / grid.across / grid.down % cuts, index = task / grid.across / grid.down / cuts;
+  const auto multiply_block = [&](int64_t block, int worker) {
+    const int64_t col = block % grid.across * grid.width, row = block / grid.across % grid.down * grid.height;
+    const int64_t piece = block / grid.across / grid.down % cuts, index = block / grid.across / grid.down / cuts;
     const int64_t k = piece * piece_depth;
     const auto a = matrix_at<const T>(left, out, index, rows, depth).block(row, k, grid.height, piece_depth);
     const auto b = matrix_at<const T>(right, out, index, depth, cols).block(k, col, piece_depth, grid.width);
@@ -242,6 +261,14 @@ void multiply(Product& product, T alpha, T beta, Scratch scratch) {
       case Method::Streaming: multiply_streaming<T>(a, b, c, start, work); break;
     }
     if (scaled && !pieces) finish<T>(c, 1, 0, alpha, beta, bias, c);
+  };
+  // A task takes several tiny matrices, or the threads would spend their time contending for the next.
+  const int64_t blocks = count * cuts * grid.down * grid.across;
+  const int64_t grain = ceil_div(kWorkPerThread / 4, grid.height * grid.width * (piece_depth + 16));
+  parallel_tasks(ceil_div(blocks, grain), threads, [&](int64_t task, int worker) {
+    for (int64_t block = task * grain; block < std::min(blocks, (task + 1) * grain); ++block) {
+      multiply_block(block, worker);
+    }
   });
 
   for (int64_t index = 0; pieces && index < count; ++index) {
@@ -256,6 +283,7 @@ void product(bool transpose_left, bool transpose_right, double alpha, double bet
   Product product{left, right, beta == 0 ? Array{} : addend, out};
   product.make_matrices(transpose_left, transpose_right);
   product.fold_batch_into_rows();
+  product.lengthen_rows();
   with_float_type(out.dtype,
                   [&]<class T>(T) { multiply<T>(product, static_cast<T>(alpha), static_cast<T>(beta), scratch); });
 }

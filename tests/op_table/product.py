@@ -19,6 +19,8 @@ SIZES = [
     (300, 2100, 3),
     (2, 600, 1003),
     (5, 90, 1300),
+    (8, 70, 300),
+    (19, 530, 101),  # If both run along the depth, the few rows are what is packed.
 ]
 
 
@@ -31,6 +33,12 @@ def between_heads(torch, x, heads):
     """Attention's two products, on operands that are split from one tensor."""
     q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in x.chunk(3, -1))
     return q @ k.transpose(-2, -1) @ v
+
+
+def with_batch_inside(torch, x, weight, addend):
+    """The matrices of the batch are interleaved, and shorter than the batch is long."""
+    x = x.transpose(0, 1)
+    return torch.nn.functional.linear(x, weight, addend[0]), torch.baddbmm(addend, x, weight.t().expand(len(x), -1, -1))
 
 
 def of_broadcast_views(torch, column, row, size):
@@ -51,6 +59,8 @@ MISMATCH = r"cannot be multiplied \(2x3 and 4x5\)"
 ROWS = [
     Row(in_each_layout, [sample(floats(m, k), floats(k, n)) for m, k, n in SIZES]),
     Row(between_heads, [sample(floats(2, 50, 3 * 3 * 20), 3)]),
+    Row(with_batch_inside, [sample(floats(3, 40, 20), floats(n, 20), floats(3, n)) for n in (2, 35)]),
+    Row("bmm", [sample(floats(1501, 3, 5), floats(1501, 5, 7))], name="many_tiny_products"),
     Row(of_broadcast_views, [sample(floats(40, 1), floats(1, 40), size) for size in (3, 50)]),
     Row(summed_product, [sample(floats(70, 30), floats(30, n)) for n in (1, 50)]),
     Row(product_into, [sample(floats(2, 3, grad=False), floats(3, 4, grad=False), floats(2, 4, grad=False))]),
