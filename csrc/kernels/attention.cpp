@@ -7,7 +7,9 @@
 
 #include "kernels/batch.h"
 #include "kernels/bind.h"
+#include "kernels/copy_matrix.h"
 #include "kernels/gemm.h"
+#include "kernels/lines.h"
 #include "kernels/parallel.h"
 #include "kernels/philox.h"
 #include "kernels/vector_math.h"
@@ -15,15 +17,22 @@
 namespace rushlight {
 namespace {
 
-constexpr int64_t kQueries = 8 * kTileRows, kKeys = 256;  // A tile of scores.
-constexpr int64_t kPitch = kKeys + 16;                    // Its columns would share cache sets if this were kKeys.
-constexpr int64_t kQueriesPerTask = 8 * kQueries;         // Each task packs the keys anew.
+// Scores are made in strips, which stay in L1 and follow the edge of a causal mask closely. The backward pass gathers
+// several into a tile, since the products that give the gradients of keys and values run along the queries.
+constexpr int64_t kStrip = 2 * kTileRows, kKeys = 256, kQueries = 8 * kStrip;
+constexpr int64_t kPitch = kKeys + 16;               // Its columns would share cache sets if this were kKeys.
+constexpr int64_t kQueriesPerTask = 96 * kTileRows;  // Each task packs the keys anew.
 
-int64_t queries_per_task(int64_t heads) { return heads < 8 ? kQueriesPerTask / 4 : kQueriesPerTask; }
+int64_t queries_per_task(int64_t heads) { return heads < 8 ? kQueriesPerTask / 6 : kQueriesPerTask; }
 
 template <class T>
 Matrix<T> rows_of(Matrix<T> matrix, int64_t first, int64_t count) {
   return matrix.block(first, 0, count, matrix.cols);
+}
+
+template <class T>
+void multiply_row(T* row, int64_t count, T factor) {
+  for (int64_t j = 0; j < count; ++j) row[j] *= factor;
 }
 
 // What the forward and the backward pass share.
@@ -37,49 +46,53 @@ struct Attention {
 
   int64_t queries = query.shape[query.ndim - 2], keys = key.shape[key.ndim - 2];
   int64_t group = batch_count(query) / batch_count(key);
+  Dropout<T> dropout{seed, dropout_p};
 
   // How many of `count` keys from `first` on the query `row` can see.
   int64_t visible(int64_t row, int64_t first, int64_t count) const {
     return causal ? std::clamp<int64_t>(row + 1 - first, 0, count) : count;
   }
 
-  // Fills `tile` with the scaled and masked scores of the queries from `top` on and the keys from `first` on. Rows are
+  // There are fewer elements to scale in the keys than in the scores.
+  RightPanels<T> pack_scaled(Matrix<const T> keys, T* room) const {
+    const RightPanels<T> panels = pack_right(keys, room);
+    multiply_row(room, packed_right_size<T>(keys.rows, keys.cols), scale);
+    return panels;
+  }
+
+  // Fills `strip` with the masked scores of `q`, the queries from `top` on, and the keys from `first` on. Rows are
   // filled up to whole vectors with the score of a hidden key.
-  void score(int64_t head, int64_t top, int64_t first, RightPanels<T> packed_keys, Matrix<T> tile) const {
-    const Matrix<const T> q = rows_of(matrix_at<const T>(query, head), top, tile.rows);
-    const int64_t padded = round_up(tile.cols, kLanes<T>);
-    multiply_panels<T>(left_in_place(q), packed_keys, q.cols, {tile.data, tile.rows, padded, kPitch}, {});
-    for (int64_t i = 0; i < tile.rows; ++i) {
-      T* const row = &tile(i, 0);
-      const int64_t seen = visible(top + i, first, tile.cols);
-      if (!mask) {
-        for (int64_t j = 0; j < seen; j += kLanes<T>) store(row + j, load(row + j) * scale);
-      } else if (mask.dtype == DType::Bool) {
-        add_mask<uint8_t>(head, top + i, first, seen, row, [](uint8_t keep) { return keep ? T{0} : -kInfinity<T>; });
-      } else {
-        add_mask<T>(head, top + i, first, seen, row, [](T bias) { return bias; });
+  void score(int64_t head, int64_t top, int64_t first, Matrix<const T> q, RightPanels<T> scaled_keys,
+             Matrix<T> strip) const {
+    const int64_t padded = round_up(strip.cols, kLanes<T>);
+    multiply_panels<T>(left_in_place(q), scaled_keys, q.cols, {strip.data, strip.rows, padded, kPitch}, {});
+    if (mask && mask.dtype == DType::Bool) {
+      add_mask<uint8_t>(head, top, first, strip, [](uint8_t keep) { return keep ? T{0} : -kInfinity<T>; });
+    } else if (mask) {
+      add_mask<T>(head, top, first, strip, [](T bias) { return bias; });
+    }
+    for (int64_t i = 0; i < strip.rows; ++i) {
+      const int64_t seen = visible(top + i, first, strip.cols);
+      for (int64_t j = seen / kLanes<T> * kLanes<T>; j < padded; j += kLanes<T>) {
+        store(&strip(i, j), first_lanes<T>(seen - j) ? load(&strip(i, j)) : splat(-kInfinity<T>));
       }
-      std::fill(row + seen, row + padded, -kInfinity<T>);
     }
   }
 
   template <class Element, class Bias>
-  void add_mask(int64_t head, int64_t row, int64_t first, int64_t count, T* __restrict scores, Bias bias) const {
-    const auto given = matrix_at<const Element>(mask, query, head, queries, keys).block(row, first, 1, count);
-    const T factor = scale;
-    for (int64_t j = 0; j < count; ++j) scores[j] = scores[j] * factor + bias(given(0, j));
+  void add_mask(int64_t head, int64_t top, int64_t first, Matrix<T> strip, Bias bias) const {
+    const auto given = matrix_at<const Element>(mask, query, head, queries, keys);
+    for (int64_t i = 0; i < strip.rows; ++i) {
+      T* const __restrict scores = &strip(i, 0);
+      for (int64_t j = 0; j < strip.cols; ++j) scores[j] += bias(given(top + i, first + j));
+    }
   }
 
   // The mask is the one that dropout would give the whole array of weights.
   void drop(int64_t head, int64_t row, int64_t first, int64_t count, const T* from, T* to) const {
-    Dropout<T>(seed, dropout_p).apply((head * queries + row) * keys + first, count, from, to);
+    dropout.apply((head * queries + row) * keys + first, count, from, to);
   }
 };
-
-template <class T>
-void multiply_row(T* row, int64_t count, T factor) {
-  for (int64_t j = 0; j < count; ++j) row[j] *= factor;
-}
 
 // The softmax of one row, over keys that arrive in blocks.
 template <class T>
@@ -88,21 +101,25 @@ struct RunningSoftmax {
 
   T shift() const { return largest == -kInfinity<T> ? 0 : largest; }  // A hidden row gets weights of 0, not NaN.
 
-  // Turns scores into weights, not yet normalised. Returns the factor that brings the earlier ones to their scale.
-  T absorb(T* scores, int64_t count) {
+  // Takes note of the largest score. Returns the factor that brings the earlier weights to its scale.
+  T rescale(const T* scores, int64_t count) {
     const T before = largest;
-    Vec<T> best = splat(largest), total = {};
-    for (int64_t j = 0; j < count; j += kLanes<T>) best = max(load(scores + j), best);
-    largest = max_lanes(best);
+    largest = std::max(before, Row<T>{round_up(count, kLanes<T>)}.largest(scores)[0]);
+    const T factor = before == -kInfinity<T> ? 0 : before == largest ? 1 : std::exp(before - largest);
+    sum *= factor;
+    return factor;
+  }
+
+  // Then turns the scores into weights, not yet normalised.
+  void absorb(T* scores, int64_t count) {
     const T offset = shift();
+    Vec<T> total = {};
     for (int64_t j = 0; j < count; j += kLanes<T>) {
-      const Vec<T> weights = exp(load(scores + j) - offset);
+      const Vec<T> weights = exp_below_peak(load(scores + j) - offset);
       store(scores + j, weights);
       total += weights;
     }
-    const T factor = before == -kInfinity<T> ? 0 : std::exp(before - offset);
-    sum = sum * factor + sum_lanes<T>(total);
-    return factor;
+    sum += sum_lanes<T>(total);
   }
 };
 
@@ -117,7 +134,7 @@ struct Workspace {
 
   Workspace(char* memory, int64_t key_count, int64_t width, bool backward) : base(memory) {
     const int64_t block = round_up(std::min(key_count, kKeys), kTileCols<T>), padded = round_up(width, kTileCols<T>);
-    keys = take(block * padded), values = take(block * padded), weights = take(kQueries * kPitch);
+    keys = take(block * padded), values = take(block * padded), weights = take((backward ? kQueries : kStrip) * kPitch);
     if (!backward) return;
     plain_keys = take(block * padded), queries = take(kQueries * padded), grads = take(kQueries * padded);
     grad_scores = take(kQueries * kPitch), grad_keys = take(block * padded), grad_values = take(block * padded);
@@ -145,6 +162,7 @@ void run_tasks(const Attention<T>& attention, int64_t tasks, bool backward, Scra
 template <class T>
 void attend(const Attention<T>& attention, int64_t head, int64_t start, Matrix<T> out, Matrix<T> log_sums,
             const Workspace<T>& work) {
+  const auto query = rows_of(matrix_at<const T>(attention.query, head), start, out.rows);
   const auto key = matrix_at<const T>(attention.key, head / attention.group);
   const auto value = matrix_at<const T>(attention.value, head / attention.group);
   const int64_t reach = attention.visible(start + out.rows - 1, 0, key.rows);
@@ -152,29 +170,33 @@ void attend(const Attention<T>& attention, int64_t head, int64_t start, Matrix<T
 
   for (int64_t first = 0; first < reach; first += kKeys) {
     const int64_t count = std::min(kKeys, reach - first);
-    const RightPanels<T> keys = pack_right(rows_of(key, first, count).transposed(), work.keys);
+    const RightPanels<T> keys = attention.pack_scaled(rows_of(key, first, count).transposed(), work.keys);
     const RightPanels<T> values = pack_right(rows_of(value, first, count), work.values);
-    for (int64_t top = 0; top < out.rows; top += kQueries) {
-      const Matrix<T> target = rows_of(out, top, kQueries);
+    for (int64_t top = 0; top < out.rows; top += kStrip) {
+      const Matrix<T> target = rows_of(out, top, kStrip);
       const int64_t seen = attention.visible(start + top + target.rows - 1, first, count);
       if (!seen) continue;
       const Matrix<T> weights{work.weights, target.rows, seen, kPitch};
-      attention.score(head, start + top, first, keys, weights);
+      attention.score(head, start + top, first, rows_of(query, top, kStrip), keys, weights);
+      // In two loops, so that no row waits for its largest score.
+      for (int64_t i = 0; i < target.rows; ++i) {
+        const T factor = softmax[top + i].rescale(&weights(i, 0), seen);
+        if (first && factor != 1) multiply_row(&target(i, 0), out.cols, factor);
+      }
       for (int64_t i = 0; i < target.rows; ++i) {
         T* const row = &weights(i, 0);
-        const T factor = softmax[top + i].absorb(row, seen);
-        if (first) multiply_row(&target(i, 0), out.cols, factor);
+        softmax[top + i].absorb(row, seen);
         if (attention.dropout_p) attention.drop(head, start + top + i, first, seen, row, row);
       }
       multiply_panels<T>(left_in_place<T>(weights), values, seen, target, first ? target : Matrix<T>{});
+      if (first + seen < attention.visible(start + top + target.rows - 1, 0, key.rows)) continue;
+      for (int64_t i = top; i < top + target.rows; ++i) {
+        const T sum = softmax[i].sum == 0 ? 1 : softmax[i].sum;
+        multiply_row(&out(i, 0), out.cols, 1 / sum);
+        log_sums(i, 0) = softmax[i].shift();
+        log_sums(i, 1) = std::log(sum);
+      }
     }
-  }
-
-  for (int64_t i = 0; i < out.rows; ++i) {
-    const T sum = softmax[i].sum == 0 ? 1 : softmax[i].sum;
-    multiply_row(&out(i, 0), out.cols, 1 / sum);
-    log_sums(i, 0) = softmax[i].shift();
-    log_sums(i, 1) = std::log(sum);
   }
 }
 
@@ -194,67 +216,113 @@ struct AttentionBackward {
   const Attention<T>& attention;
   const Array &grad, &out, &log_sums, &grad_query, &grad_key, &grad_value;
 
+  // The keys from `first` on.
+  struct Block {
+    int64_t first;
+    RightPanels<T> transposed_keys, keys, transposed_values;  // The keys are scaled.
+    Matrix<T> grad_key, grad_value;                           // The first is not scaled yet.
+  };
+
+  // The queries of one head from `top` on.
+  struct Queries {
+    int64_t head, top;
+    Matrix<const T> query, grad, out, log_sums;
+    Matrix<T> grad_query;
+
+    Queries part(int64_t row, int64_t count) const {
+      const auto rows = [&](auto matrix) { return rows_of(matrix, row, count); };
+      return {head, top + row, rows(query), rows(grad), rows(out), rows(log_sums), rows(grad_query)};
+    }
+  };
+
   // Fills all gradients that involve one key head, so that no two tasks add to the same element.
   void operator()(int64_t key_head, const Workspace<T>& work) const {
+    const int64_t height = round_up(ceil_div(attention.queries, ceil_div(attention.queries, kQueries)), kStrip);
     for (int64_t first = 0; first < attention.keys; first += kKeys) {
       const auto key = rows_of(matrix_at<const T>(attention.key, key_head), first, kKeys);
       const auto value = rows_of(matrix_at<const T>(attention.value, key_head), first, kKeys);
       const Block block{first,
-                        pack_right(key.transposed(), work.keys),
-                        pack_right(key, work.plain_keys),
+                        attention.pack_scaled(key.transposed(), work.keys),
+                        attention.pack_scaled(key, work.plain_keys),
                         pack_right(value.transposed(), work.values),
                         {work.grad_keys, key.rows, key.cols, key.cols},
                         {work.grad_values, value.rows, value.cols, value.cols}};
-      for (const Matrix<T>& sums : {block.grad_key, block.grad_value})
+      for (const Matrix<T>& sums : {block.grad_key, block.grad_value}) {
         std::fill_n(sums.data, sums.rows * sums.cols, T{0});
+      }
       for (int64_t head = key_head * attention.group; head < (key_head + 1) * attention.group; ++head) {
-        for (int64_t top = 0; top < attention.queries; top += kQueries) add_tile(head, top, block, work);
+        const auto of = [&](const Array& array) { return matrix_at<T>(array, head); };
+        const Queries all{head, 0, of(attention.query), of(grad), of(out), of(log_sums), of(grad_query)};
+        for (int64_t top = 0; top < attention.queries; top += height) add_tile(all.part(top, height), block, work);
       }
-      for (int64_t j = 0; j < key.rows; ++j) {
-        std::copy_n(&block.grad_key(j, 0), key.cols, &matrix_at<T>(grad_key, key_head)(first + j, 0));
-        std::copy_n(&block.grad_value(j, 0), value.cols, &matrix_at<T>(grad_value, key_head)(first + j, 0));
-      }
+      multiply_row(block.grad_key.data, key.rows * key.cols, attention.scale);
+      copy_matrix<T>(block.grad_key, rows_of(matrix_at<T>(grad_key, key_head), first, kKeys));
+      copy_matrix<T>(block.grad_value, rows_of(matrix_at<T>(grad_value, key_head), first, kKeys));
     }
   }
 
-  // The keys from `first` on.
-  struct Block {
-    int64_t first;
-    RightPanels<T> transposed_keys, keys, transposed_values;
-    Matrix<T> grad_key, grad_value;
-  };
+  int64_t visible(const Queries& queries, const Block& block) const {
+    return attention.visible(queries.top + queries.query.rows - 1, block.first, block.grad_key.rows);
+  }
 
-  void add_tile(int64_t head, int64_t top, const Block& block, const Workspace<T>& work) const {
-    const auto strip = [&](const Array& array) { return rows_of(matrix_at<const T>(array, head), top, kQueries); };
-    const Matrix<const T> query = strip(attention.query), incoming = strip(grad), result = strip(out),
-                          sums = strip(log_sums);
-    const int64_t rows = query.rows, seen = attention.visible(top + rows - 1, block.first, block.grad_key.rows);
+  void add_tile(const Queries& tile, const Block& block, const Workspace<T>& work) const {
+    const int64_t rows = tile.query.rows, seen = visible(tile, block);
     if (!seen) return;
-    const Matrix<T> weights{work.weights, rows, seen, kPitch};
-    const Matrix<T> grad_scores{work.grad_scores, rows, round_up(seen, kLanes<T>), kPitch};
-    attention.score(head, top, block.first, block.transposed_keys, weights);
-    multiply_panels<T>(left_in_place(incoming), block.transposed_values, incoming.cols, grad_scores, {});
+    const RightPanels<T> grads = pack_right(tile.grad, work.grads), queries = pack_right(tile.query, work.queries);
+    const Matrix<T> weights{work.weights, rows, seen, kPitch}, slopes{work.grad_scores, rows, seen, kPitch};
+    for (int64_t row = 0; row < rows; row += kStrip) {
+      add_strip(tile.part(row, kStrip), block, rows_of(weights, row, kStrip), rows_of(slopes, row, kStrip));
+    }
+    add_transposed(weights, grads, block.grad_value, block.first - tile.top);
+    add_transposed(slopes, queries, block.grad_key, block.first - tile.top);
+  }
 
+  // Fills in the weights and the gradients of the scores, and adds to the gradient of the queries.
+  void add_strip(const Queries& strip, const Block& block, Matrix<T> weights, Matrix<T> slopes) const {
+    const int64_t rows = weights.rows, seen = visible(strip, block), padded = round_up(seen, kLanes<T>);
+    for (int64_t i = 0; padded < weights.cols && i < rows; ++i) {
+      for (const Matrix<T>& hidden : {weights, slopes}) std::fill_n(&hidden(i, padded), weights.cols - padded, T{0});
+    }
+    if (!seen) return;
+    attention.score(strip.head, strip.top, block.first, strip.query, block.transposed_keys,
+                    weights.block(0, 0, rows, seen));
+    multiply_panels<T>(left_in_place(strip.grad), block.transposed_values, strip.grad.cols,
+                       {slopes.data, rows, padded, kPitch}, {});
+    T means[kStrip];  // Of the weights' gradients, under the weights.
+    for (int64_t i = 0; i < rows; ++i) means[i] = dot_rows(strip.grad, strip.out, i);
     for (int64_t i = 0; i < rows; ++i) {
-      T *const kept = &weights(i, 0), *const slopes = &grad_scores(i, 0);
-      const T largest = sums(i, 0), log_sum = sums(i, 1), scale = attention.scale;
-      const T mean = dot_rows(incoming, result, i);  // Of the weights' gradients, under the weights.
-      T undropped[kKeys];
-      T* const all = attention.dropout_p ? undropped : kept;
-      for (int64_t j = 0; j < seen; j += kLanes<T>) store(all + j, exp(load(kept + j) - largest - log_sum));
-      if (attention.dropout_p) attention.drop(head, top + i, block.first, grad_scores.cols, all, kept);
-      for (int64_t j = 0; j < seen; j += kLanes<T>) {
-        store(slopes + j, (load(kept + j) * load(slopes + j) - load(all + j) * mean) * scale);
+      T *const weight = &weights(i, 0), *const slope = &slopes(i, 0);
+      const T largest = strip.log_sums(i, 0), log_sum = strip.log_sums(i, 1), mean = means[i];
+      const auto fill = [&](auto factor_at) {
+        for (int64_t j = 0; j < seen; j += kLanes<T>) {
+          const Vec<T> undropped = exp_below_peak(load(weight + j) - largest - log_sum);
+          const Vec<T> kept = undropped * factor_at(j);
+          store(weight + j, kept);
+          store(slope + j, kept * load(slope + j) - undropped * mean);
+        }
+      };
+      if (attention.dropout_p) {
+        T factors[kKeys];
+        std::fill_n(factors, padded, T{1});
+        attention.drop(strip.head, strip.top + i, block.first, padded, factors, factors);
+        fill([&](int64_t j) { return load(factors + j); });
+      } else {
+        fill([](int64_t) { return T{1}; });
       }
     }
+    multiply_panels<T>(left_in_place<T>(slopes), block.keys, seen, strip.grad_query,
+                       block.first ? strip.grad_query : Matrix<T>{});
+  }
 
-    const Matrix<T> to_query = rows_of(matrix_at<T>(grad_query, head), top, kQueries);
-    const Matrix<T> to_key = rows_of(block.grad_key, 0, seen), to_value = rows_of(block.grad_value, 0, seen);
-    multiply_panels<T>(left_in_place<T>(weights.transposed()), pack_right(incoming, work.grads), rows, to_value,
-                       to_value);
-    multiply_panels<T>(left_in_place<T>(grad_scores.transposed()), pack_right(query, work.queries), rows, to_key,
-                       to_key);
-    multiply_panels<T>(left_in_place<T>(grad_scores), block.keys, seen, to_query, block.first ? to_query : Matrix<T>{});
+  // sums += the transpose of `tile` times `right`. Under a causal mask, column j is zero above the row `edge` + j.
+  void add_transposed(Matrix<const T> tile, RightPanels<T> right, Matrix<T> sums, int64_t edge) const {
+    const int64_t width = attention.causal ? kStrip : tile.cols;
+    for (int64_t col = 0; col < tile.cols; col += width) {
+      const int64_t row = attention.causal ? std::max<int64_t>(edge + col, 0) : 0;
+      const Matrix<const T> left = tile.block(row, col, tile.rows, width).transposed();
+      const Matrix<T> target = rows_of(sums, col, left.rows);
+      multiply_panels<T>(left_in_place(left), right.from(row, 0), left.cols, target, target);
+    }
   }
 };
 

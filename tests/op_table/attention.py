@@ -39,8 +39,9 @@ ROWS = [
         ATTENTION,
         [
             sample(*heads(2, 3)),
-            sample(*heads(2, 4, queries=400, keys=400, width=16), is_causal=True),
+            sample(*heads(2, 4, queries=590, keys=590, width=4), is_causal=True),
             sample(*heads(1, 2, queries=60, keys=300, width=20), bools(60, 300), scale=0.1),
+            sample(*heads(1, 2, queries=197, keys=197, width=12), bools(1, 1, 1, 197)),
             sample(*heads(2, 3), floats(2, 1, 1, 7, grad=False)),
             sample(*heads(2, 3), floats(5, 7, grad=False), is_causal=True),
             sample(*heads(2, 6, key_batch=(2, 2), queries=50, keys=270), enable_gqa=True),
