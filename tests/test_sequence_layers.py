@@ -35,7 +35,7 @@ def data(torch, *shape):
 def test_multihead_attention(torch, options, need_weights):
     layer = built(torch.nn.MultiheadAttention, 8, 2, **options)
     inputs = [data(torch, 4, 3, 8), data(torch, 5, 3, layer.kdim), data(torch, 5, 3, layer.vdim)]
-    batched = [x.transpose(0, 1) if layer.batch_first else x for x in inputs]
+    batched = [x.transpose(0, 1).contiguous() if layer.batch_first else x for x in inputs]
     padding, hidden = torch.arange(5) >= torch.tensor([[5], [2], [3]]), torch.ones(4, 5).triu(1).bool()
     results = [
         *layer(*batched, padding, need_weights, hidden),

@@ -109,10 +109,17 @@ def _project(
 ) -> tuple[Tensor, ...]:
     query, key, value = inputs
     if isinstance(weights, Tensor) and query is key is value:
-        return linear(query, weights, bias).chunk(3, -1)
+        return _linear(query, weights, bias).chunk(3, -1)
     given = [each for each in (weights.chunk(3) if isinstance(weights, Tensor) else weights or ()) if each is not None]
     _require(len(given) == 3, "needs in_proj_weight or, with use_separate_proj_weight, all three separate weights")
-    return tuple(map(linear, inputs, given, [None] * 3 if bias is None else bias.chunk(3)))
+    return tuple(map(_linear, inputs, given, [None] * 3 if bias is None else bias.chunk(3)))
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """Keeps the order that `batch_first` gave the memory, in which all rows are one matrix, also for the gradients."""
+    if x.ndim == 3 and x.stride(0) < x.stride(1):
+        return linear(x.transpose(0, 1), weight, bias).transpose(0, 1)
+    return linear(x, weight, bias)
 
 
 def _with_zeros(x: Tensor, dim: int, count: int) -> Tensor:
