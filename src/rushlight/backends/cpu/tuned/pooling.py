@@ -42,7 +42,8 @@ def _plan_max(
 
 @tuned()
 def max_pool2d(library: Library, x: Layout, *, out: tuple[Layout, Layout], **window: Shape) -> Launch | None:
-    return _plan_max(library, "max_pool2d", x, *out, **window)
+    values, places = out
+    return _plan_max(library, "max_pool2d", x, values, places, **window)
 
 
 @tuned()
