@@ -72,10 +72,10 @@ ROWS = [
         "conv2d",
         [
             # Depthwise: several tiles and units, a short last band, strides and dilation.
-            sample(floats(1, 17, 45, 70), steady(17, 1, 7, 7), steady(17), padding=3, groups=17),
-            sample(floats(3, 150, 7, 6), steady(150, 1, 5, 3), None, (2, 1), (5, 1), (1, 2), 150),
+            sample(floats(1, 17, 9, 200), steady(17, 1, 7, 3), steady(17), padding=3, groups=17),
+            sample(floats(2, 130, 7, 6), steady(130, 1, 5, 3), None, (2, 1), (5, 1), (1, 2), 130),
             # Winograd's in float32: cut squares, short bands, and padding that is none or more than the taps need.
-            sample(floats(3, 24, 23, 35), steady(45, 24, 3, 3), steady(45), padding=(0, 3)),
+            sample(floats(2, 24, 13, 19), steady(45, 24, 3, 3), steady(45), padding=(0, 3)),
         ],
         name="conv2d_in_bands",
         skip={"second": "it runs the same three kernels, and PyTorch's takes seconds"},
@@ -125,7 +125,7 @@ ROWS = [
     Row(
         "conv3d",
         [
-            sample(floats(2, 3, 9, 17, 20), steady(10, 3, 3, 3, 3), steady(10), padding=1),
+            sample(floats(2, 3, 5, 13, 20), steady(10, 3, 3, 3, 3), steady(10), padding=1),
             sample(floats(2, 4, 11, 5, 6), steady(6, 2, 2, 1, 3), None, (3, 1, 2), (4, 0, 1), (7, 1, 1), 2),
             sample(floats(1, 13, 4, 5, 6), steady(13, 1, 3, 3, 2), steady(13), padding=1, groups=13),
             sample(floats(2, 32, 3, 8, 12), steady(30, 32, 2, 3, 3), steady(30), padding=(2, 1, 1)),  # Winograd's.

@@ -8,7 +8,7 @@ IMAGE = floats(2, 3, 9, 8)
 LARGE = floats(3, 5, 70, 83)  # Several blocks in a plane, and several tasks.
 LONG = floats(2, 2, 2300)  # Several blocks in a row.
 DEEP = floats(2, 70, 7, 6)  # Several bands.
-BANDED = floats(1, 18, 47, 150)  # Several tiles of bands each way, and a short last band.
+BANDED = floats(1, 18, 13, 170)  # Several tiles of bands each way, and a short last band.
 HALF = floats(2, 3, 6, 6, dtype="float16")
 
 
