@@ -82,6 +82,7 @@ ROWS = [
     layer("layer_norm", sample(MATRIX, (301,), floats(301), floats(301))),
     layer("group_norm", sample(floats(5, 18, 37, 41), 3, floats(18), floats(18))),
     layer("cross_entropy", sample(MATRIX, ints(523, high=301)), sample(IMAGES, ints(5, 37, 41, high=19))),
+    layer("binary_cross_entropy", sample(*[floats(523, 301, low=0.01, high=0.99)] * 2)),
     layer("embedding", sample(ints(1301, high=523), MATRIX)),
     layer("dropout", sample(MATRIX, 0.3), skip={"pytorch": "the masks differ"}),
     Row(lookups, [sample(MATRIX, ints(701, high=523), ints(523, 257, high=301))]),

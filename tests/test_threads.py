@@ -15,8 +15,8 @@ from rushlight import nn
 from rushlight.backends.cpu import _runtime, limits, registry
 from rushlight.backends.cpu.backend import cpu
 
-# Each draws from one stream, or works on a number for each channel.
-NEVER_SPLIT = {"uniform", "normal", "randperm", "update_running_statistics"}
+# Each draws from one stream, works on a number for each channel, or does nothing.
+NEVER_SPLIT = {"uniform", "normal", "bernoulli", "randperm", "update_running_statistics", "empty"}
 
 
 def arrays_of(framework, row):
