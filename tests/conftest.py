@@ -13,6 +13,10 @@ if "PYTEST_XDIST_WORKER" in os.environ and "OMP_NUM_THREADS" not in os.environ:
     os.environ["OMP_NUM_THREADS"] = "1"
     rushlight.set_num_threads(1)
 
+# Many tests want a budget to fail. Those of spilling turn it on, with the fixture below.
+os.environ["RUSHLIGHT_SPILL"] = "off"
+memory.set_spill("off")
+
 # A shell's background job ignores Ctrl-C, and so would the programs that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -67,6 +71,17 @@ def quick_collections():
     """Running out of memory starts a collection, which need not walk all that PyTorch imports."""
     gc.collect()
     gc.freeze()
+
+
+@pytest.fixture
+def spilling(tmp_path, monkeypatch):
+    """Spilling is on, here and in child processes, to the directory that this gives."""
+    directory = tmp_path / "spill"
+    directory.mkdir()
+    monkeypatch.setenv("RUSHLIGHT_SPILL", str(directory))
+    memory.set_spill(directory)
+    yield directory
+    memory.set_spill("off")
 
 
 @pytest.fixture

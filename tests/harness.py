@@ -14,7 +14,8 @@ from rushlight.backends.cpu import limits
 from rushlight.backends.cpu.backend import cpu
 from rushlight.core.plan import forget_plans
 from rushlight.core.random import cuda_generators
-from rushlight.memory.eviction import evict
+from rushlight.memory.allocator import lease_of
+from rushlight.memory.eviction import drop
 from rushlight.memory.keeper import keeper
 
 TOLERANCES = {"bfloat16": 3e-2, "float16": 4e-3, "float32": 2e-5, "float64": 1e-9}
@@ -196,29 +197,51 @@ def threads(count):
 
 @contextlib.contextmanager
 def forced_eviction(chance=1.0, seed=0, budget="16GiB", device="cpu"):
-    """Before an allocation, evict each value that can be with this chance. New buffers start as garbage."""
+    """Before an allocation, evict each value that can be with this chance. New buffers start as garbage.
+
+    If spilling is on, half of them are spilled, constants and tiny values too.
+    """
     allocator, rng = keeper.allocators[device], np.random.default_rng(seed)
-    allocate = allocator.allocate
+    allocate, least_listed, steward = allocator.allocate, allocator.least_listed, keeper.stewards[allocator]
 
     def evict_then_allocate(nbytes, *origin):
+        for value in steward.evictor.candidates() if steward.spiller.is_on else ():
+            if rng.random() < chance / 2 and not value.is_pinned() and lease_of(value.buffer):
+                steward.spiller.spill(value)
+        if rng.random() < 0.5:
+            steward.spiller.settle_oldest()
+        if (due := steward.spiller.next_due(keeper.itinerary.now)) and allocator.fits(nbytes + (1 << 20)):
+            del allocator.allocate
+            try:
+                steward.spiller.prefetch(due)
+            finally:
+                allocator.allocate = evict_then_allocate
         for value in list(keeper.history.evictable):
             if value not in keeper._replayer.wanted and rng.random() < chance:
-                evict(keeper.history, value)
+                drop(keeper.history, value)
         buffer = allocate(nbytes, *origin)
         buffer[:] = 0xFF if isinstance(buffer, np.ndarray) else np.full(len(buffer), 0xFF, np.uint8)
         return buffer
 
     with rushlight.memory.budget(budget, device):
-        allocator.allocate = evict_then_allocate
+        allocator.allocate, allocator.least_listed, allocator.is_busy = evict_then_allocate, 1, True
         try:
             yield
         finally:
             del allocator.allocate
+            allocator.least_listed = least_listed
 
 
 def _books(device):
     allocated, history = rushlight.memory.stats(device).allocated, keeper.history
-    return allocated, len(history.evictable), len(history.stranded), len(history.held), len(history._anchors)
+    return (
+        allocated,
+        len(history.evictable),
+        len(history.stranded),
+        len(history.held),
+        len(history.anchors),
+        len(history.recipes),
+    )
 
 
 @contextlib.contextmanager

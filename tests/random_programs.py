@@ -4,6 +4,7 @@ A program is a list of (instruction, a, b). The two numbers choose operands from
 a valid program. Instructions may fail, as they would for a user, and the program goes on.
 """
 
+import functools
 import importlib
 
 import numpy as np
@@ -28,6 +29,10 @@ class Machine:
         self.pool += [(self.pool[1] * weight).sin() for weight in self.weights]
         self.seen = []
 
+    def perform(self, name, a, b):
+        self.seen = []
+        getattr(self, name)(self.pick(a), b)
+
     def pick(self, number):
         return self.pool[-1 - number % len(self.pool)]
 
@@ -43,7 +48,7 @@ class Machine:
         self.seen += [to_array(tensor) for tensor in tensors]
 
     def observe_all(self):
-        self.observe(*self.pool, *self.weights, *(weight.grad for weight in self.weights))
+        self.observe(*(weight.grad for weight in self.weights), *self.weights, *self.pool)
         self.seen += [array.copy() for array in self.arrays]
 
     # New values
@@ -164,16 +169,19 @@ OTHER = ["detach", "export", "forget", "backward", "backward", "second_order", "
 INSTRUCTIONS = [*COMPUTING, *COMPUTING, "view", *WRITING, *OTHER]
 
 
-def execute(torch, program, size, device="cpu", apart=False):
-    """For each instruction, what it observed or "failed". The trace ends early if memory runs out."""
+def execute(torch, program, size, device="cpu", apart=False, perform=None, ending=(("backward", 0, 0),)):
+    """For each instruction, what it observed or "failed". The trace ends early if memory runs out.
+
+    `perform(place, name, action)` stands between the program and each of its instructions.
+    """
     torch.manual_seed(0)
     trace = []
     try:
         machine = Machine(torch, size, device, apart or device != "cpu")
-        for name, a, b in [*program, ("backward", 0, 0)]:
-            machine.seen = []
+        for place, (name, a, b) in enumerate([*program, *ending]):
             try:
-                getattr(machine, name)(machine.pick(a), b)
+                action = functools.partial(machine.perform, name, a, b)
+                perform(place, name, action) if perform else action()
                 trace.append((name, machine.seen))
             except torch.OutOfMemoryError:
                 raise

@@ -1,12 +1,14 @@
 """No program can tell that its values were evicted."""
 
 import os
+import random
 
 import pytest
 import torch
+from faults import failing_writes, is_interrupted
 from harness import assert_close, assert_same_bits, forced_eviction, nothing_left
-from hypothesis import HealthCheck, given, settings, strategies as st
-from random_programs import INSTRUCTIONS, execute
+from hypothesis import HealthCheck, Phase, given, settings, strategies as st
+from random_programs import COMPUTING, INSTRUCTIONS, WRITING, execute
 
 import rushlight
 from rushlight import memory
@@ -15,6 +17,9 @@ EXAMPLES = int(os.environ.get("RUSHLIGHT_EXAMPLES", "300"))
 seeded = settings(
     max_examples=EXAMPLES, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
+fewer = settings(seeded, max_examples=EXAMPLES // 3, phases=[Phase.generate])  # Their faults shift as they shrink.
+REPEATABLE = {*COMPUTING, "through_host", "look", "detach", "export", "second_order"} - {"noise"}
+CHANGING = [*WRITING, "backward", "backward", "backward", "zero_grad"]
 sizes = st.sampled_from([4, 4, 4, 96])  # The larger takes its buffers from the page cache.
 
 
@@ -55,6 +60,55 @@ def test_eviction_changes_no_bit_keeps_the_cap_and_leaves_nothing(device, progra
         capped = execute(rushlight, program, size, device)
         assert memory.stats(device).peak_reserved <= cap
     assert_same_trace(capped, free)
+
+
+@fewer
+@given(programs("dropout", "through_host"), sizes, st.sampled_from([0.1, 0.5, 1.0]), st.floats(0.2, 0.8), st.booleans())
+def test_spilling_changes_no_bit_even_if_writes_fail(spilling, device, program, size, chance, share, writes_fail):
+    program = program[:18] * 2  # The second time round, there is something to foretell and to prefetch.
+    memory.reset_peak_stats(device)
+    before = memory.stats(device).allocated
+    free = execute(rushlight, program, size, device)
+    cap = before + int(share * (memory.stats(device).peak_allocated - before))
+
+    with failing_writes(0.3 * writes_fail, seed=len(program)):
+        with nothing_left(device), forced_eviction(chance, seed=len(program), device=device):
+            forced = execute(rushlight, program, size, device)
+        with nothing_left(device), forced_eviction(chance / 8, seed=len(program), budget=cap, device=device):
+            memory.reset_peak_stats(device)
+            capped = execute(rushlight, program, size, device)
+            assert memory.stats(device).peak_reserved <= cap
+    assert len(forced) == len(free)
+    assert_same_trace(forced, free)
+    assert_same_trace(capped, free)
+
+
+@fewer
+@given(programs("through_host"), st.sampled_from(CHANGING), sizes, st.integers(0, 2**32), st.booleans())
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # As Python does in a finalizer.
+def test_ctrl_c_at_any_point_loses_nothing(spilling, device, program, last, size, seed, is_tight):
+    """What changes no state is interrupted and tried again. What does is interrupted at the end, and stays so."""
+    rng, program = random.Random(seed), program[:24]
+    ending = [(last, rng.randrange(8), rng.randrange(30))]
+    memory.reset_peak_stats(device)
+    start = memory.stats(device).allocated
+    before, after = (execute(rushlight, program, size, device, ending=each) for each in ((), ending))
+    budget = start + (memory.stats(device).peak_allocated - start) * 3 // 4 if is_tight and size > 4 else "16GiB"
+
+    def perform(place, name, action):
+        if place == len(program):
+            is_interrupted(action, after=int(2 ** rng.uniform(0, 11)))
+        elif name not in REPEATABLE or all(is_interrupted(action, after=int(2 ** rng.uniform(0, 10))) for _ in "123"):
+            action()
+
+    with nothing_left(device), forced_eviction(0.1 if is_tight else 0.6, seed, budget, device):
+        ours = execute(rushlight, program, size, device, perform=perform, ending=ending)
+    assert_same_trace(ours[: len(program)], before)
+    if len(ours) == len(after):
+        assert len(ours[-1][1]) == len(after[-1][1])
+        for place, arrays in enumerate(zip(ours[-1][1], before[-1][1], after[-1][1], strict=True)):
+            found, *allowed = (None if array is None else array.tobytes() for array in arrays)
+            assert found in allowed or (last == "backward" and place < 2)  # A gradient may have some of its parts.
 
 
 @seeded

@@ -55,6 +55,13 @@ PyObject* new_bytes(PyObject*, PyObject* size) {
   return length == -1 && PyErr_Occurred() ? nullptr : PyArray_SimpleNew(1, &length, NPY_UINT8);
 }
 
+PyObject* bytes_at(PyObject*, PyObject* args) {
+  Py_ssize_t address, size;
+  if (!PyArg_ParseTuple(args, "nn", &address, &size)) return nullptr;
+  npy_intp length = size;
+  return PyArray_SimpleNewFromData(1, &length, NPY_UINT8, reinterpret_cast<void*>(address));
+}
+
 PyObject* make_viewer(PyObject*, PyObject* args) {
   PyObject *shape, *strides;
   auto layout = std::make_unique<Layout>();

@@ -1,8 +1,9 @@
-// The `_runtime` extension: the thread pool, cheap arrays, and which kernel libraries this processor can run.
+// The `_runtime` extension: the thread pool, cheap arrays, transfers, and which kernel libraries this processor can run.
 #include <Python.h>
 
 #include "runtime/arrays.h"
 #include "runtime/pool.h"
+#include "runtime/transfers.h"
 
 namespace rushlight {
 namespace {
@@ -45,7 +46,11 @@ PyMethodDef methods[] = {
     {"set_alone", set_thread_alone, METH_O, "Have the calling thread plan and work without the pool, or with it."},
     {"shared_loops", count_shared_loops, METH_NOARGS, "How many loops have been offered to other threads."},
     {"new_bytes", new_bytes, METH_O, "An array of bytes that owns its memory."},
+    {"bytes_at", bytes_at, METH_VARARGS, "An array of bytes over a range of addresses."},
     {"viewer", make_viewer, METH_VARARGS, "A function that lays an array of one layout over a buffer."},
+    {"start_transfer", start_transfer, METH_VARARGS, "Begin to move a buffer to or from a file."},
+    {"is_transferred", is_transferred, METH_O, "Whether a transfer has ended."},
+    {"finish_transfer", finish_transfer, METH_O, "Wait for a transfer, and return its checksum and its seconds."},
     {nullptr, nullptr, 0, nullptr},
 };
 

@@ -1,15 +1,15 @@
 #include "runtime/pool.h"
 
 #include <pthread.h>
-#include <signal.h>
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
-#include <system_error>
 #include <thread>
+
+#include "runtime/threads.h"
 
 namespace rushlight {
 namespace {
@@ -65,17 +65,8 @@ class Pool {
   };
 
   void hire(int helpers) {
-    if (hired_ >= helpers) return;
-    // Helpers inherit a full mask, so that signals go to Python's threads.
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    try {
-      for (; hired_ < helpers; ++hired_) std::thread(&Pool::serve, this, hired_ + 1).detach();
-    } catch (const std::system_error&) {
-      // The system allows no more threads; those that exist share the work.
-    }
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    // If the system allows no more threads, those that exist share the work.
+    while (hired_ < helpers && start_thread([this, worker = hired_ + 1] { serve(worker); })) ++hired_;
   }
 
   void work(int worker) {

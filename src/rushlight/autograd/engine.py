@@ -5,7 +5,6 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from sys import getrefcount
 from typing import Any, TypeAlias
 
 from rushlight.autograd.anomaly_mode import checked_backward
@@ -18,7 +17,7 @@ from rushlight.core.node import AccumulateGrad, Gradients, Needs, Node, Pass, an
 from rushlight.core.op_node import OpNode
 from rushlight.core.saved import SECOND_TIME
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor, fills_storage, new_tensor, uninitialized
+from rushlight.core.tensor import Tensor, fills_storage, is_sole_holder, new_tensor, uninitialized
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Site, here, running
 from rushlight.ops.arithmetic import Add, add_into
@@ -45,6 +44,7 @@ class BackwardPass:
         self._retain_graph = self._create_graph if retain_graph is None else retain_graph
         self._pass = Pass(here(3)[0], self._create_graph, self._retain_graph)
         self._waiting: dict[Node, Slots] = {}
+        self._added: set[AccumulateGrad] = set()  # Leaves whose `.grad` a rule has added to.
         self._found: dict[Goal, Tensor] = {}
         self._link: tuple[Site, Site] | None = None  # Where the first freed node was made, and where it is used.
 
@@ -91,7 +91,8 @@ class BackwardPass:
                 if not self._retain_graph:
                     node.release()
                 if node.anchor is not None:
-                    keeper.leave_node(node.anchor, self._retain_graph)
+                    with keeper.lock:
+                        keeper.leave_node(node.anchor, self._retain_graph)
             for edge in node.edges:
                 if edge is not None and type(target := edge[0]) is AccumulateGrad:
                     users[target] = left = users[target] - 1
@@ -114,7 +115,6 @@ class BackwardPass:
         running.fixed = (self._pass.site, node.origin[1]) if hooks is None and isinstance(node, OpNode) else None
         if node.anchor is not None:
             keeper.history.cursor = node.anchor.time
-            keeper.history.changes += 1
         if hooks is not None:
             self._run_tensor_hooks(hooks, grads)
         if self._goals is not None:
@@ -129,6 +129,11 @@ class BackwardPass:
         spare = hooks is None and len(grads) == 1 and self._claim(grads, 0)
         if anomaly.enabled:
             outgoing = [*checked_backward(node, grads, needs, spare)]
+        elif hooks is None and isinstance(node, OpNode) and not self._create_graph:
+            totals = self._totals(node, needs, grads) if node.route.adders else None
+            spend = node.derivative.op.spends is not None and not self._retain_graph
+            outgoing = [*node.backward(grads, needs, spare, totals, spend)]
+            del totals
         else:
             outgoing = [*node.backward(grads, needs, spare)]
         if hooks is not None:
@@ -149,7 +154,7 @@ class BackwardPass:
         node, output = goal
         spec = node.variable._spec if type(node) is AccumulateGrad else node.result_specs[output]
         given = source[index]._spec
-        if given is not spec and (given.shape, given.dtype, given.device) != (spec.shape, spec.dtype, spec.device):
+        if given is not spec and not _is_alike(given, spec):
             source[index] = _conform(source[index], spec, node)
         slots: Any = self._waiting.get(node)
         if slots is None:
@@ -166,23 +171,34 @@ class BackwardPass:
         source[index] = None
 
     def _claim(self, slots: list[Any], index: int) -> bool:
-        """Whether `slots[index]` is all that can reach its memory.
+        """Whether a gradient's memory is free to be written over."""
+        if self._create_graph or slots[index] is None or slots[index]._requires_grad:
+            return False
+        return is_sole_holder(slots, index) and slots[index]._storage.value.name is None
 
-        Counts are taken of subscripts and attributes, which add one reference in every version of Python. How many a
-        local variable adds differs between them.
+    def _totals(self, node: OpNode, needs: Needs, grads: Slots) -> dict[int, Tensor]:
+        """The gradients so far of the edges whose rules can add in place.
+
+        That may round differently from adding afterwards. So who holds a gradient, which a budget can change, decides
+        only whether it is copied first.
         """
-        if getrefcount(slots[index]) != 2 or self._create_graph:
-            return False
-        grad = slots[index]
-        if grad._base is not None:
-            if getrefcount(grad._base) != 2 or grad._requires_grad:
-                return False
-            grad._base = None  # It was the last view of a tensor that nothing else holds.
-        expected = 3 if grad._counter is grad._storage else 2
-        if getrefcount(grad._storage) != expected or grad._requires_grad:
-            return False
-        value = grad._storage.value
-        return value.name is None and value.exposure is None
+        totals = {}
+        for place in node.route.adders:
+            edge, spec = node.edges[place], node.derivative.specs[place]
+            if edge is None or not needs[place]:
+                continue
+            target, output = edge
+            slots: Any = self._waiting.get(target)
+            if slots is not None and slots[output] is not None:
+                if _is_alike(slots[output]._spec, spec):
+                    if not (slots[output]._spec.is_dense and self._claim(slots, output)):
+                        slots[output] = uninitialized(slots[output]._spec.like()).copy_(slots[output])
+                    totals[place] = slots[output]
+            elif type(target) is AccumulateGrad and self._accumulate and _takes_parts(target, spec, node, grads):
+                assert target.variable._grad is not None
+                totals[place] = target.variable._grad
+                self._added.add(target)
+        return totals
 
     def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
         for output, table in hooks.on_gradient.items():
@@ -203,6 +219,8 @@ class BackwardPass:
 
     def _finish_leaf(self, node: AccumulateGrad) -> None:
         leaf, grads = node.variable, self._waiting.pop(node, None)
+        if grads is None and node in self._added:
+            events.gradient_stored(leaf)
         if grads is None or (self._goals is not None and (node, 0) not in self._goals):
             return
         if leaf._hooks is not None or node.hooks is not None:
@@ -310,3 +328,18 @@ def _replaced(old: Gradients, new: Gradients | None, keep_on_none: bool = False)
                 f"to {tuple(after.shape)} {after.dtype}"
             )
     return [before if after is None and keep_on_none else after for before, after in zip(old, new, strict=True)]
+
+
+def _is_alike(a: Spec, b: Spec) -> bool:
+    return a is b or (a.shape, a.dtype, a.device) == (b.shape, b.dtype, b.device)
+
+
+def _takes_parts(accumulator: AccumulateGrad, spec: Spec, node: Node, grads: Slots) -> bool:
+    """Whether `node` may add straight to a leaf's `.grad`: no hook wants the sum first, and `node` does not read it."""
+    leaf = accumulator.variable
+    total = leaf._grad
+    if total is None or leaf._hooks is not None or accumulator.hooks is not None or not leaf._requires_grad:
+        return False
+    if total._requires_grad or not total._spec.is_dense or not _is_alike(total._spec, spec):
+        return False
+    return not any(getattr(each, "_storage", None) is total._storage for each in (*grads, *node.holdings()))

@@ -185,7 +185,7 @@ def _call(function: type[Function], ctx: FunctionCtx, forward: Callable[[], Any]
     if keeper.checkpoints or any(allocator.records for allocator in keeper.allocators.values()):
         with keeper.lock:
             made = [each._storage.value for each in (*results, *ctx._to_save) if isinstance(each, Tensor)]
-            node.anchor = keeper.history.adopt(made, node)
+            node.anchor = keeper.adopt(made, node)
     ctx._to_save = ctx._dirty = ctx._non_differentiable = ()
     return tuple(results) if isinstance(returned, tuple) else results[0]
 

@@ -78,7 +78,7 @@ class Pages(Protocol):
     def move(self, source: int, size: int, target: int) -> None:
         """Give up the range at `source`, reusing its pages for the one at `target` where that pays."""
 
-    def wrap(self, address: int, size: int) -> Array:
+    def wrap(self, address: int, size: int, /) -> Array:
         """Return the range as an array of bytes that does not own it."""
 
     def small(self, size: int, /) -> Array:

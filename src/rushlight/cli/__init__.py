@@ -7,6 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from rushlight.cli.devices import set_spilling
 from rushlight.cli.errors import UsageError
 from rushlight.cli.run import run
 
@@ -41,7 +42,18 @@ def _parser() -> _Parser:
         help="the most memory to use on each CUDA device, or with none on the CPU, such as 2GiB, 500MB or 50%%; "
         "cpu=4GiB or cuda:1=4GiB names a device (default: auto, which is what the device, or the cgroup, has free)",
     )
-
+    runner.add_argument(
+        "--spill",
+        metavar="DIR|off",
+        help="where to put what neither fits in the budget nor is cheap to recompute; CUDA devices use pinned host "
+        "memory (default: the first of $TMPDIR, /var/tmp, /tmp and ~/.cache that is on a disk)",
+    )
+    runner.add_argument(
+        "--spill-limit",
+        metavar="SIZE",
+        help="the most to spill from each device (default: 16 budgets or 4GiB, whichever is more, and at most half of "
+        "the room that there is)",
+    )
     runner.add_argument(
         "--emulate-cuda",
         metavar="[COUNTx]SIZE",
@@ -124,6 +136,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         options = _parser().parse_args(own)
         if options.command == "run":
+            set_spilling(options.spill, options.spill_limit)
             run(program, options.budget, options.emulate_cuda, options.report, options.ignore)
         elif options.command == "estimate":
             from rushlight.cli.estimate import estimate

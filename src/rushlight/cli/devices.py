@@ -1,4 +1,4 @@
-"""The options that shape devices: `--emulate-cuda` and `--budget`."""
+"""The options that shape devices: `--emulate-cuda`, `--budget` and `--spill`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from rushlight.cli.errors import UsageError
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.cuda import on_opening
 from rushlight.memory.sizes import LARGEST, parse_size
+from rushlight.memory.spill import settings as spilling
 
 
 def emulate_cuda(option: str) -> None:
@@ -26,6 +27,21 @@ def emulate_cuda(option: str) -> None:
         os.environ[discovery.EMULATION] = f"{count}x{parse_size(size, cpu.capacity())}"
     except ValueError as error:
         raise UsageError(f"--emulate-cuda: {error}") from None
+
+
+def set_spilling(place: str | None, limit: str | None) -> None:
+    """What the options leave open, the environment decides. Child processes get the outcome through it."""
+    place = os.environ.get(spilling.PLACE) or "auto" if place is None else place
+    limit = os.environ.get(spilling.LIMIT) or None if limit is None else limit
+    try:
+        memory.set_spill(place.lower() if place.lower() in ("auto", "off") else place, limit)
+    except ValueError as error:
+        raise UsageError(f"--spill: {error}") from None
+    settings = spilling.settings
+    if settings.directory is not None or not settings.is_on or spilling.PLACE in os.environ:
+        os.environ[spilling.PLACE] = settings.directory or ("auto" if settings.is_on else "off")
+    if settings.limit is not None:
+        os.environ[spilling.LIMIT] = str(settings.limit)
 
 
 def set_budgets(options: Sequence[str]) -> None:

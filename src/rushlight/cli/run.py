@@ -19,6 +19,7 @@ from rushlight.diagnose.source import printable, say
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import short_path
 from rushlight.memory.sizes import format_size
+from rushlight.memory.steward import Steward, on_first_eviction
 
 _IGNORABLE = (*KINDS, NUMPY_WRITE)
 
@@ -65,6 +66,7 @@ def run(
     if emulation is not None:
         emulate_cuda(emulation)
     set_budgets(budgets)
+    on_first_eviction.append(_say_memory_is_short)
     this_run = _Run(list(command), report_paths(reports), _kinds(ignored))
     try:
         launch(command)
@@ -94,6 +96,15 @@ def _kinds(options: Sequence[str]) -> set[str]:
     return set(_IGNORABLE) if "all" in words else words
 
 
+def _say_memory_is_short(steward: Steward) -> None:
+    """Whoever has set no budget should learn why the program has slowed down."""
+    allocator, store = steward.allocator, steward.spiller.store
+    if allocator.automatic and allocator.budget is not None:
+        spilled = f", or spilled to {store.name}" if store is not None and steward.spiller.is_on else ""
+        room = f"{allocator.device} has room for {format_size(allocator.budget)} of tensors"
+        say(printable(f"rushlight: {room}, so from here on the rest is recomputed{spilled}"))
+
+
 def _print_summary() -> None:
     used = [name for name, each in keeper.allocators.items() if name.startswith("cuda") and each.allocations]
     for name in ["cpu", *sorted(used)]:
@@ -105,4 +116,5 @@ def _print_summary() -> None:
             recomputed = (
                 f"{format_size(stats.recomputed_bytes)} recomputed in {stats.recomputed_operations:,} operations"
             )
-        say(f"rushlight: {device}peak {format_size(stats.peak_reserved)}, {budget}, {recomputed}")
+        spilled = f", {format_size(stats.spilled_bytes)} spilled" if stats.spilled_bytes else ""
+        say(f"rushlight: {device}peak {format_size(stats.peak_reserved)}, {budget}, {recomputed}{spilled}")

@@ -112,6 +112,8 @@ def mutate(op: Op, targets: Sequence[Tensor], *operands: Any) -> None:
         token = plan.reserve_extras(arguments) if plan.has_extras else None
         for target in targets:
             keeper.before_write(target._storage)
+        if plan.allocator.is_busy:
+            _visit(plan, operands, targets)
         for target in targets:
             _count_write(target, origin)
     plan.run(*arguments)
@@ -120,19 +122,27 @@ def mutate(op: Op, targets: Sequence[Tensor], *operands: Any) -> None:
         listener(operands, targets)
 
 
-def consume(op: Op, *operands: Any) -> Tensor:
-    """`apply`, for a rule's only use of its gradient, the first operand. The result may take over that memory."""
-    return apply_over(operands[0] if operands[0] is state.spare else None, op, operands)
+def consume(op: Op, grad: Tensor, *others: Any) -> Tensor:
+    """`apply`, for a rule's only use of `grad`: the result takes over its memory if nothing else holds that."""
+    return apply_over(grad if grad is state.spare else None, op, (grad, *others))
+
+
+def consume_saved(op: Op, saved: Tensor, *operands: Any) -> Tensor:
+    """`apply`, for a rule's last use of the operand that its primitive `spends`. That is among `operands` too."""
+    return apply_over(saved if saved is state.spare else None, op, operands)
 
 
 def apply_over(donor: Tensor | None, op: Op, operands: Sequence[Any]) -> Tensor:
-    """`apply`, but into `donor` if that has the result's spec. It is an untracked operand that nothing else holds."""
+    """`apply`, but into `donor` if that has the result's spec. It is an operand that nothing else holds."""
     plan = plan_for(op, operands)
     if donor is None or donor._spec is not plan.results[0] or state.grad_enabled:
         return _run(plan, operands)[0]
     with keeper.lock:
         arguments = _pin(plan.reads_and_writes, [*operands, donor])
         token = plan.reserve_extras(arguments) if plan.has_extras else None
+        keeper.before_write(donor._storage)
+        if plan.allocator.is_busy:
+            _visit(plan, operands, (donor,))
     plan.run(*arguments)
     del token, arguments
     for listener in events.ran:
@@ -143,7 +153,8 @@ def apply_over(donor: Tensor | None, op: Op, operands: Sequence[Any]) -> Tensor:
 def _run(plan: Plan, operands: Sequence[Any], own_frames: int = 3) -> list[Tensor]:
     allocator, origin = plan.allocator, here(own_frames)
     cls = spreading_class(operands) if subclasses.in_use else None
-    node, results = None, []
+    node = None
+    results: list[Tensor] = []
     if plan.derivative.differentiable and state.grad_enabled and (cls is None or not cls._is_volatile):
         node = _node_for(plan.derivative, operands, origin)
     with keeper.lock:
@@ -158,6 +169,8 @@ def _run(plan: Plan, operands: Sequence[Any], own_frames: int = 3) -> list[Tenso
         token = plan.reserve_extras(arguments) if plan.has_extras else None
         if (allocator.records or keeper.checkpoints) and _is_recording(plan):
             _record(plan, operands, [result._storage for result in results], node)
+        if allocator.is_busy:
+            _visit(plan, operands, results)
     plan.run(*arguments)
     del token, arguments
     if node is not None:  # Only now, since a pack hook may read the results.
@@ -184,23 +197,27 @@ def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
         original = target.clone() if is_saved else target
         node.save([original if operand is target else operand for operand in operands], ())
 
-    with keeper.lock:
-        read = operands[plan.skipped :]
-        arguments = _pin(plan.reads_and_writes, [*read, target])
-        token = plan.reserve_extras(arguments) if plan.has_extras else None
-        if (plan.allocator.records or keeper.checkpoints) and _is_recording(plan) and not storage.value.is_exposed:
-            _record(plan, read, [storage], node, target)
-        else:
-            keeper.before_write(storage)
+    read, arguments = operands[plan.skipped :], None
     try:
+        with keeper.lock:
+            arguments = _pin(plan.reads_and_writes, [*read, target])
+            token = plan.reserve_extras(arguments) if plan.has_extras else None
+            if (plan.allocator.records or keeper.checkpoints) and _is_recording(plan) and not storage.value.is_exposed:
+                _record(plan, read, [storage], node, target)
+            else:
+                keeper.before_write(storage)
+            if plan.allocator.is_busy:
+                _visit(plan, read, (target,))
+            _count_write(target, origin)  # Before the kernel, which could be interrupted just as it ends.
         plan.run(*arguments)
     except BaseException:
-        with keeper.lock:
-            keeper.before_write(storage)  # The bytes are not what the recipe would make.
+        if arguments is not None and storage.value.recipe is not None:
+            with keeper.lock:
+                keeper.catch_up()
+                keeper.before_write(storage)  # The bytes are not what the recipe would make.
         raise
     del token, arguments
 
-    _count_write(target, origin)
     if node is not None:
         node.save((), (target,))
     if grad_enabled:
@@ -243,6 +260,15 @@ def _pin(viewers: Sequence[tuple[int, Viewer]], arguments: list[Any]) -> list[An
             buffer = pins[0]
         arguments[place] = view(buffer, tensor._offset)
     return arguments
+
+
+def _visit(plan: Plan, operands: Sequence[Any], results: Sequence[Tensor]) -> None:
+    values = []
+    for place, _ in plan.reads:
+        values.append(operands[place]._storage.value)
+    for result in results:
+        values.append(result._storage.value)
+    keeper.visit(plan.allocator, plan.op, plan.cost, values)
 
 
 def _is_recording(plan: Plan) -> bool:

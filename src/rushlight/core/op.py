@@ -37,7 +37,9 @@ class Op(metaclass=_Interning):
 
     - the name of an operand or of a result: that tensor or number;
     - such a name with `_spec` appended: its `Spec`, which keeps no data alive; `specs`: those of all operands;
-    - `needs`: a bool for each operand, true where a gradient is wanted.
+    - `needs`: a bool for each operand, true where a gradient is wanted;
+    - `total`, in a rule for one operand: None, or a dense tensor of that operand's shape and dtype, which has its
+      gradient so far. Given one, the rule adds its own part to it in place, and what it returns is ignored.
 
     The engine sums a gradient over broadcast dimensions and casts it to its operand's dtype. Rules are written in
     operations, so they can be differentiated again. They run with `is_grad_enabled()` true only in that case.
@@ -51,6 +53,8 @@ class Op(metaclass=_Interning):
     # Whether the rules are right as they stand for complex results, up to a conjugation that the engine adds.
     # Otherwise they must give PyTorch's complex gradients themselves, as those that only move elements do.
     holomorphic: ClassVar[bool] = True
+    # A saved operand that the last rule passes to `consume_saved`, in place of passing its gradient to `consume`.
+    spends: ClassVar[str | None] = None
 
     operands: ClassVar[tuple[str, ...]]
     rules: ClassVar[dict[int, Rule]]
@@ -99,7 +103,7 @@ def primitive(cls: OpClass) -> OpClass:
 
 
 def _set_fields(op: Any, *args: Any, **kwargs: Any) -> None:
-    by_position, defaults = _fields_of(type(op))
+    by_position, defaults = _fields_of(op.__class__)
     given = dict(zip(by_position[: len(args)], args, strict=True), **kwargs)
     fields = defaults | given
     if len(fields) > len(defaults) or any(value is dataclasses.MISSING for value in fields.values()):
@@ -123,6 +127,6 @@ def _rule(cls: type[Op], name: str) -> Rule | None:
         return None
     reads = _parameter_names(method)[2:]
     for read in reads:
-        if read.removesuffix("_spec") not in (*cls.operands, *cls.results, "needs", "specs"):
+        if read.removesuffix("_spec") not in (*cls.operands, *cls.results, "needs", "specs", "total"):
             raise TypeError(f"{cls.__name__}.{name} reads {read!r}, which is neither an operand nor a result")
     return Rule(method, reads)

@@ -11,7 +11,7 @@ from rushlight.core.node import Edge, Gradients, Needs, Node, named
 from rushlight.core.op import Op, Rule
 from rushlight.core.saved import Saved, already_freed
 from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor, uninitialized
+from rushlight.core.tensor import Tensor, detached, is_sole_holder, uninitialized
 from rushlight.memory.origin import Origin
 
 
@@ -31,15 +31,17 @@ class _Call(NamedTuple):
     rule: Callable[..., Any]
     arguments: list[Any]
     gaps: list[_Gap]
+    total: int | None  # The place of that argument.
 
 
 class Route:
     """How to differentiate an operation when just some of its operands need a gradient."""
 
-    __slots__ = ("calls", "needs", "saved_operands", "saved_results")
+    __slots__ = ("adders", "calls", "needs", "saved_operands", "saved_results")
 
     def __init__(self, needs: Needs, calls: list[_Call]) -> None:
         self.needs, self.calls = needs, calls
+        self.adders = [call.operand for call in calls if call.total is not None and call.operand is not None]
         slots = sorted({gap.slot for call in calls for gap in call.gaps})
         self.saved_operands = [slot for slot in slots if slot < len(needs)]
         self.saved_results = [slot for slot in slots if slot >= len(needs)]
@@ -52,7 +54,7 @@ class Derivative:
         self.op, self.operand_count = op, len(operand_specs)
         self.result_specs = result_specs[: op.differentiable]
         self.takes_one_gradient = op.differentiable == 1
-        self.node_class = named(OpNode, op.node_name)
+        self.node_class: type[OpNode] = named(OpNode, op.node_name)
         self.specs = *operand_specs, *result_specs
         exists = any(spec.dtype.is_differentiable for spec in self.result_specs)
         # The places of the operands that can have a gradient.
@@ -76,12 +78,15 @@ class Derivative:
     def _prepare(self, operand: int | None, rule: Rule, needs: Needs) -> _Call:
         slots = {name: index for index, name in enumerate(self.op.operands)}
         slots |= {name: index for index, name in enumerate(self.op.results, self.operand_count)}
-        call = _Call(operand, types.MethodType(rule.method, self.op), [None] * len(rule.reads), [])
+        total = rule.reads.index("total") if "total" in rule.reads and not self.conjugates else None
+        call = _Call(operand, types.MethodType(rule.method, self.op), [None] * len(rule.reads), [], total)
         for place, name in enumerate(rule.reads):
             if name == "specs":
                 call.arguments[place] = self.specs[: self.operand_count]
             elif name == "needs":
                 call.arguments[place] = needs
+            elif name == "total":
+                continue
             elif name not in slots:
                 call.arguments[place] = self.specs[slots[name.removesuffix("_spec")]]
             elif (spec := self.specs[slot := slots[name]]) is not None:
@@ -115,7 +120,10 @@ class OpNode(Node):
     def holdings(self) -> Sequence[object]:
         return [item.item for item in list((self.saved or {}).values()) if isinstance(item, Saved)]
 
-    def backward(self, grads: Gradients, needs: Needs, spare: bool) -> Gradients:
+    def backward(
+        self, grads: Gradients, needs: Needs, spare: bool, totals: dict[int, Tensor] | None = None, spend: bool = False
+    ) -> Gradients:
+        """Edges that have one of `totals` add to that, and get None. If `spend`, it will never run again."""
         derivative, route = self.derivative, self.route
         if needs is not route.needs:
             route = derivative.route(sum(need << place for place, need in enumerate(needs)))
@@ -125,8 +133,9 @@ class OpNode(Node):
         grad = grads[0] if derivative.takes_one_gradient else tuple(grads)
         found: Any = [None] * len(needs)
         last, saved = route.calls[-1], self.saved
+        spent = self._spend() if spend else None
         for call in route.calls:
-            operand, rule, arguments, gaps = call
+            operand, rule, arguments, gaps, total = call
             if gaps:
                 if saved is None:
                     raise already_freed(self)
@@ -138,18 +147,41 @@ class OpNode(Node):
                         if item._spec is not spec:
                             item = self._as_saved(item, spec)
                     arguments[place] = item
+            is_added = totals is not None and operand in totals
+            if is_added:
+                arguments = arguments.copy()
+                arguments[total] = totals[operand]  # type: ignore[index]
             # Only the last rule may write over the gradient, and only if no earlier one has handed it on.
             if spare and call is last and (len(route.calls) == 1 or not _any_share_memory(found, grad)):
                 state.spare = grad
+            if spent is not None and call is last:
+                state.spare = spent
             try:
                 made = rule(grad, *arguments) if arguments else rule(grad)
             finally:
                 state.spare = None
             if operand is None:
                 found = made
-            else:
+            elif not is_added:
                 found[operand] = made
         return _conjugated(found) if derivative.conjugates else found
+
+    def _spend(self) -> Tensor | None:
+        """Give up the operand that the primitive `spends`, if nothing else holds its memory."""
+        op = self.derivative.op
+        saved = self.saved.get(op.operands.index(op.spends)) if self.saved else None
+        if saved is None or saved.unpack_hook is not None:
+            return None
+        holder, saved.item = [saved.item], None
+        try:
+            is_free = is_sole_holder(holder, 0)
+        finally:
+            saved.item = holder[0]
+        if not is_free:
+            return None
+        self.saved = None  # Now, since after an error its bytes could be anything.
+        saved.item = spent = detached(holder[0])
+        return spent
 
     def _as_saved(self, tensor: Tensor, spec: Spec) -> Tensor:
         """An unpack hook, or assigning to `.data`, can change a saved spec, on which fused backward kernels rely."""

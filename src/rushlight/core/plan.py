@@ -51,7 +51,7 @@ class Plan:
         self.results: tuple[Spec, ...] = inferred if isinstance(inferred, tuple) else (inferred,)
         self.skipped = targets if form is Form.OVERWRITE else 0
         self.operands = specs[self.skipped :]
-        self.derivative = Derivative(op, specs, self.results)
+        self.op, self.derivative = op, Derivative(op, specs, self.results)
 
         tensors = [spec for spec in (*self.operands, *self.results) if isinstance(spec, Spec)]
         self.allocator = allocator_of(self.results[0].device)

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rushlight.backends.interface import Array
+from rushlight.backends.cpu.backend import cpu
+from rushlight.backends.interface import Array, Backend
 from rushlight.core import events
 from rushlight.memory.allocator import lease_of
+from rushlight.memory.errors import tolerated
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Origin, here
 from rushlight.memory.values import Value
@@ -57,6 +59,17 @@ class Storage(Counter):
         with keeper.lock:
             keeper.safe_point()
             return keeper.pin([self.value])[0]
+
+    def readable(self) -> tuple[Array, Backend]:
+        """`buffer`, and its back end. Spilled bytes can be read with no room for them, as when the disk is full."""
+        with keeper.lock:
+            copy = self.value.copy
+            if copy is not None and self.value.buffer is None:
+                with tolerated:
+                    return self.buffer(), self.value.allocator.backend
+                if self.value.copy is copy:
+                    return copy.slot.peek(), cpu
+            return self.buffer(), self.value.allocator.backend
 
     def address(self) -> int:
         self.fixed = self.buffer()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from sys import getrefcount
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -133,6 +134,23 @@ def fills_storage(tensor: Tensor) -> bool:
     return spec.is_dense and spec.numel * spec.dtype.itemsize == tensor._storage.value.nbytes
 
 
+def is_sole_holder(tensors: list[Any], index: int) -> bool:
+    """Whether `tensors[index]` is all that can reach its memory. It may cease to be a view of a base that is as lonely.
+
+    Counts are taken of subscripts and attributes, which add one reference in every version of Python. How many a local
+    variable adds differs between them.
+    """
+    if getrefcount(tensors[index]) != 2:
+        return False
+    tensor = tensors[index]
+    if tensor._base is not None:
+        if getrefcount(tensor._base) != 2:
+            return False
+        tensor._base = None
+    expected = 3 if tensor._counter is tensor._storage else 2
+    return getrefcount(tensor._storage) == expected and tensor._storage.value.exposure is None
+
+
 def array_over(buffer: Array, spec: Spec, offset: int) -> Array:
     start = offset * spec.dtype.itemsize if spec.numel else 0
     return allocator_of(spec.device).backend.view(spec.shape, spec.dtype.numpy, buffer, start, spec.byte_strides)
@@ -142,13 +160,16 @@ def read(tensor: Tensor) -> Array:
     """The elements, on the host, to be read now and not kept."""
     if tensor._spec.device is META:
         raise RuntimeError(f"cannot read a meta tensor, which has a shape, {tensor._spec.shape}, but no data")
-    array = array_over(tensor._storage.buffer(), tensor._spec, tensor._offset)
-    return tensor._storage.value.allocator.backend.download(array)
+    buffer, backend = tensor._storage.readable()
+    return backend.download(backend.viewer(tensor._spec.layout)(buffer, tensor._offset))
 
 
 def from_host(source: Array, spec: Spec) -> Tensor:
     """A new tensor with a dense `spec`, and the elements of `source`."""
     made = uninitialized(spec)
+    with keeper.lock:
+        target = array_over(made._storage.buffer(), spec, 0)
+        keeper.before_write(made._storage)
     with np.errstate(all="ignore"):
-        allocator_of(spec.device).backend.upload(source, array_over(made._storage.buffer(), spec, 0))
+        allocator_of(spec.device).backend.upload(source, target)
     return made

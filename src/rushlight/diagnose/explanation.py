@@ -107,7 +107,7 @@ def _shortened(rows: list[_Row]) -> list[_Row]:
 
 def explain(allocator: Allocator | None) -> Explanation:
     with keeper.lock:
-        keeper.history.catch_up()
+        keeper.catch_up()
         for each in keeper.allocators.values():
             each.drop_scratch()
         survey = Survey(thorough=True)  # Other threads wait, so that the account is of one moment.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import numbers
+import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, ClassVar
 
@@ -15,11 +16,22 @@ from rushlight.memory.cuda import cuda_allocator as _cuda_allocator
 from rushlight.memory.errors import OutOfMemoryError
 from rushlight.memory.keeper import keeper as _keeper
 from rushlight.memory.sizes import LARGEST, parse_size
+from rushlight.memory.spill import settings as _spill
 
 if TYPE_CHECKING:
     from rushlight.diagnose.explanation import Explanation
 
-__all__ = ["OutOfMemoryError", "Stats", "budget", "empty_cache", "explain", "reset_peak_stats", "set_budget", "stats"]
+__all__ = [
+    "OutOfMemoryError",
+    "Stats",
+    "budget",
+    "empty_cache",
+    "explain",
+    "reset_peak_stats",
+    "set_budget",
+    "set_spill",
+    "stats",
+]
 
 
 class _Diagnosis:
@@ -30,7 +42,7 @@ class _Diagnosis:
 
 @dataclasses.dataclass(frozen=True)
 class Stats:
-    """One device's books, in bytes. The last three count from the start of the process."""
+    """One device's books, in bytes. Those from `evicted_bytes` on count from the start of the process."""
 
     allocated: int  # In tensors and in kernels' scratch.
     reserved: int  # The same, and the cache. This is what a budget caps.
@@ -40,6 +52,7 @@ class Stats:
     evicted_bytes: int
     recomputed_bytes: int
     recomputed_operations: int
+    spilled_bytes: int = 0  # Written out. An unchanged value is written once, however often it is evicted.
 
 
 def set_budget(size: float | str | None, device: object = None) -> None:
@@ -73,6 +86,26 @@ def budget(size: float | str | None, device: object = None) -> Iterator[None]:
             _put_back(allocator, *before)
 
 
+def set_spill(place: str | os.PathLike[str] | None = "auto", limit: float | str | None = None) -> None:
+    """Say where a budget may spill host memory to: a directory, "auto" for the usual ones, or None or "off".
+
+    CUDA devices spill to pinned host memory, unless spilling is off. `limit` is the most that each device may have
+    spilled, as a number of bytes or a text such as "20GiB". What has been spilled already stays where it is.
+    """
+    if not isinstance(place, str | os.PathLike | None):
+        raise TypeError(f'spilling takes a directory, "auto" or "off", not {place!r}')
+    is_on = place not in (None, "off")
+    directory = _spill.checked_directory(place) if place is not None and is_on and place != "auto" else None
+    if isinstance(limit, str) and "%" in limit:
+        raise ValueError(f"a limit on spilling is a size such as 20GiB, not a share such as {limit!r}")
+    size = None if limit is None else _bytes(limit, _allocator(None), "a limit on spilling")
+    with _keeper.lock:
+        _spill.settings.is_on, _spill.settings.directory, _spill.settings.limit = is_on, directory, size
+        for allocator, steward in _keeper.stewards.items():
+            allocator.records |= allocator.budget is not None and not is_on
+            steward.spiller.start_afresh()
+
+
 def stats(device: object = None) -> Stats:
     allocator = _allocator(device)
     with _books(allocator):
@@ -98,12 +131,14 @@ def empty_cache(device: object = None) -> None:
     allocator = _allocator(device)
     with _books(allocator):
         allocator.empty_cache()
+        _keeper.stewards[allocator].spiller.start_afresh()
 
 
 @contextlib.contextmanager
 def _books(allocator: Allocator) -> Iterator[None]:
     with _keeper.lock:
-        _keeper.history.catch_up()
+        _keeper.catch_up()
+        _keeper.stewards[allocator].spiller.settle()
         allocator.drop_scratch()
         allocator.collect()
         yield
@@ -131,11 +166,11 @@ def _device_names() -> list[str]:
     return ["cpu", "meta", *(f"cuda:{index}" for index in range(_discovery.count()))]
 
 
-def _bytes(size: object, allocator: Allocator) -> int:
+def _bytes(size: object, allocator: Allocator, what: str = "a budget") -> int:
     if isinstance(size, str):
         return parse_size(size, allocator.backend.capacity())
     if isinstance(size, bool) or not isinstance(size, numbers.Real):
-        raise TypeError(f'a budget is a number of bytes, a size such as "2GiB", "auto" or None, not {size!r}')
+        raise TypeError(f'{what} is a number of bytes, a size such as "2GiB", "auto" or None, not {size!r}')
     if not (size <= LARGEST and float(size) >= 1):
-        raise ValueError(f"a budget must be between 1 byte and 4 EiB, but got {size!r:.40}")
+        raise ValueError(f"{what} must be between 1 byte and 4 EiB, but got {size!r:.40}")
     return int(float(size))

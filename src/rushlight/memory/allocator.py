@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rushlight.backends.interface import Array, Backend
 from rushlight.memory import errors
 from rushlight.memory.cache import PageCache
 from rushlight.memory.origin import UNKNOWN, Origin
 
+if TYPE_CHECKING:
+    from rushlight.memory.values import Value
+
 _SMALL = 64 << 10  # Smaller buffers come from the back end's own pool, where rounding to pages would waste too much.
 _SLACK, _LEAST_SLACK = 1 / 16, 4 << 20  # The cache may outgrow the peak by this much, which spares most moves of pages.
+_CALM = 1 / 8  # Until a program first uses this share of its budget, preparing to evict would only cost time.
+_TRIM = 1 / 256  # Of the limit: given back on top, or each small buffer would take a system call.
 _KEPT_SCRATCH = 1 / 32  # Of the budget, at most.
 
 # An automatic budget leaves this share of the device, within these bounds, to Python, NumPy and other processes.
 _HEADROOM, _LEAST_HEADROOM, _MOST_HEADROOM = 1 / 16, 64 << 20, 1 << 30
-_CALM = 1 / 8  # Until a program first uses this share of it, recording recipes would only cost time.
 _LOOK_EVERY = 512 << 20  # It is measured again each time that this much has been allocated.
 
 
@@ -51,7 +55,7 @@ class Journal(Protocol):
     def freed(self, lease: Lease) -> None: ...
 
     def restored(self, lease: Lease) -> None:
-        """A replay has filled this buffer."""
+        """A replay, or a read of a spilled value, has filled this buffer."""
 
 
 class Allocator:
@@ -67,11 +71,14 @@ class Allocator:
         self.budget: int | None = None
         self.automatic = False
         self.records = False  # Whether operations leave recipes.
+        self.is_busy = False  # Whether eviction has come into sight, under this budget.
+        self.values: dict[weakref.ref[Value], None] = {}  # Those of `least_listed` bytes or more.
+        self.least_listed = _SMALL
         self.ceiling: int | None = None  # The size of a device. Unlike a budget, it starts no recording of recipes.
         self.limit: int | None = None
         self.allocations = 0
         self.allocated = self.peak_allocated = self.peak_reserved = 0
-        self.evicted_bytes = self.recomputed_bytes = self.recomputed_operations = 0
+        self.evicted_bytes = self.spilled_bytes = self.recomputed_bytes = self.recomputed_operations = 0
         self.journal: Journal | None = None
         self._make_room = make_room
         self._pages = backend.pages
@@ -81,7 +88,7 @@ class Allocator:
         self._on_free = self._freed.append
         self._scratch: Array | None = None
         self._borrower: Callable[[], Array | None] = lambda: None
-        self._high_water = self._until_next_look = self._calm = 0
+        self._high_water = self._until_next_look = 0
 
     @property
     def reserved(self) -> int:
@@ -96,9 +103,13 @@ class Allocator:
         self.collect()
         return list(self._leases)
 
+    def rounded(self, nbytes: int) -> int:
+        """What the books count for a buffer."""
+        return nbytes + -nbytes % (self._pages.small_unit if nbytes < _SMALL else self._pages.page_size)
+
     def allocate(self, nbytes: int, origin: Origin = UNKNOWN) -> Array:
         pages = self._pages
-        size = nbytes + -nbytes % (pages.small_unit if nbytes < _SMALL else pages.page_size)
+        size = nbytes + -nbytes % (pages.small_unit if nbytes < _SMALL else pages.page_size)  # Spares a call.
         if self._freed:
             self.collect()
         if self.limit is not None:
@@ -158,6 +169,19 @@ class Allocator:
         self._admit(size)
         return self._lease(self._pages.small(0), 0, size, UNKNOWN)
 
+    def set_aside_if_it_fits(self, size: int) -> object | None:
+        """`set_aside`, with no eviction."""
+        if not self.fits(size):
+            return None
+        self._until_next_look -= size
+        return self._lease(self._pages.small(0), 0, size, UNKNOWN)
+
+    def note_restored(self, buffer: Array, origin: Origin) -> None:
+        if (lease := lease_of(buffer)) is not None:
+            lease.origin = origin
+            if self.journal is not None:
+                self.journal.restored(lease)
+
     def collect(self) -> None:
         """Enter the queued frees in the books."""
         try:
@@ -182,8 +206,8 @@ class Allocator:
 
     def trim(self) -> None:
         """Shrink the cache until what is reserved is within the limit."""
-        if self.limit is not None:
-            self._cache.release(self.reserved - self.limit)
+        if self.limit is not None and self.reserved > self.limit:
+            self._cache.release(self.reserved - self.limit + int(self.limit * _TRIM))
 
     def empty_cache(self) -> None:
         self.collect()
@@ -202,14 +226,14 @@ class Allocator:
         ours = capacity if available is None else min(capacity, self.reserved + available)
         budget = min(max(ours - headroom, ours // 2), self.ceiling or ours)
         self.set_limits(budget, self.ceiling)
-        self._calm = int(budget * _CALM)
         # A pool need not look often, since its driver refuses where the host's would kill the process.
         self._until_next_look = budget if self._pages.is_pool else min(_LOOK_EVERY, budget // 4)
 
     def _admit(self, size: int) -> None:
+        if not self.is_busy and self.budget is not None and self.allocated + size > self.budget * _CALM:
+            self.is_busy = self.records = True
         if self.automatic:
             self._until_next_look -= size
-            self.records = self.records or self.allocated + size > self._calm
             if self._until_next_look < 0:
                 self.measure_automatic_budget()
         if self.limit is not None and self.allocated + size > self.limit:

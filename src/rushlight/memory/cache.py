@@ -4,22 +4,19 @@ from __future__ import annotations
 
 import bisect
 from collections import defaultdict
+from collections.abc import Iterator
 
 from rushlight.backends.interface import Pages
 
 
-class PageCache:
-    """Free ranges of addresses: best fit, with splitting and merging.
-
-    When no range is large enough, a new one is built from the pages of several. So free memory is always usable,
-    and fragmentation is never a reason to evict.
+class FreeRanges:
+    """Of addresses, or of a file: best fit, with splitting and merging.
 
     A loop asks for the sizes that it has freed, so ranges are merged only when a request cannot be met otherwise. The
     last to be freed goes first, while the processor's caches still hold it.
     """
 
-    def __init__(self, pages: Pages) -> None:
-        self._pages = pages
+    def __init__(self) -> None:
         # The truth, from which `repair` derives the rest.
         self._size_at: dict[int, int] = {}
         self._unmerged: defaultdict[int, list[int]] = defaultdict(list)  # By size.
@@ -49,27 +46,15 @@ class PageCache:
         self._cut(start, size)
         return start
 
-    def gather(self, size: int) -> int:
-        """Return the address of a new range, built from free pages as far as they go."""
-        self._merge()
-        target, filled = self._pages.map(size), 0
-        while filled < size and self._by_size:
-            start = self._by_size[-1][1]
-            length = self._cut(start, size - filled)
-            self._pages.move(start, length, target + filled)
-            filled += length
-        return target
-
-    def release(self, size: int) -> None:
-        """Give at least `size` bytes back to the system, or all that there are. Scraps go first."""
-        size += -size % self._pages.page_size
+    def take_pieces(self, size: int, smallest_first: bool = False) -> Iterator[tuple[int, int]]:
+        """Yield the start and length of ranges that add up to `size`, as far as the free ones go."""
         if size > 0:
             self._merge()
         while size > 0 and self._by_size:
-            start = self._by_size[0][1]
+            start = self._by_size[0 if smallest_first else -1][1]
             length = self._cut(start, size)
-            self._pages.unmap(start, length)
             size -= length
+            yield start, length
 
     def _merge(self) -> None:
         for freed, starts in self._unmerged.items():
@@ -103,3 +88,27 @@ class PageCache:
         del self._by_size[bisect.bisect_left(self._by_size, (size, start))]
         self.size -= size
         return size
+
+
+class PageCache(FreeRanges):
+    """When no range is large enough, a new one is built from the pages of several.
+
+    So free memory is always usable, and fragmentation is never a reason to evict.
+    """
+
+    def __init__(self, pages: Pages) -> None:
+        super().__init__()
+        self._pages = pages
+
+    def gather(self, size: int) -> int:
+        """Return the address of a new range, built from free pages as far as they go."""
+        target, filled = self._pages.map(size), 0
+        for start, length in self.take_pieces(size):
+            self._pages.move(start, length, target + filled)
+            filled += length
+        return target
+
+    def release(self, size: int) -> None:
+        """Give at least `size` bytes back to the system, or all that there are. Scraps go first."""
+        for start, length in self.take_pieces(size + -size % self._pages.page_size, smallest_first=True):
+            self._pages.unmap(start, length)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from rushlight.backends.cuda import discovery
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.keeper import keeper
+from rushlight.memory.spill.pinned import PinnedStore
 
 # Each is called with the allocator of a device that has just been opened, before anything is put on it.
 on_opening: list[Callable[[Allocator], None]] = []
@@ -18,7 +19,7 @@ def cuda_allocator(index: int) -> Allocator:
         backend = discovery.device(index)
         with keeper.lock:
             if name not in keeper.allocators:
-                allocator = keeper.add_device(name, backend)
+                allocator = keeper.add_device(name, backend, PinnedStore(backend, keeper.allocators["cpu"]))
                 allocator.set_limits(None, backend.capacity())
                 for listener in list(on_opening):
                     listener(allocator)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from rushlight.memory.origin import Site
 from rushlight.memory.sizes import format_size
 
 
@@ -55,21 +56,28 @@ def _opening(device: str) -> str:
     return f"CUDA out of memory. On {device}," if device.startswith("cuda") else f"{device} out of memory:"
 
 
-def full(device: str, capacity: int, requested: int, allocated: int) -> OutOfMemoryError:
+def full(device: str, capacity: int, requested: int, allocated: int, note: str) -> OutOfMemoryError:
     message = (
         f"{_opening(device)} tried to allocate {format_size(requested)} with {format_size(allocated)} in use, of the "
-        f"{format_size(max(capacity, allocated))} that this process can have."
+        f"{format_size(max(capacity, allocated))} that this process can have.{note}"
     )
     return _error(device, message, requested, allocated, requested + allocated)
 
 
-def over_budget(device: str, budget: int, requested: int, unevictable: int) -> OutOfMemoryError:
+def over_budget(
+    device: str, budget: int, requested: int, unevictable: int, can_spill: bool, note: str
+) -> OutOfMemoryError:
     needed = requested + unevictable
+    fixed = (
+        "tiny tensors, memory that NumPy or data_ptr() has been given"
+        if can_spill
+        else "weights, gradients, optimizer state, inputs"
+    )
     asked = f"tried to allocate {format_size(requested)} under" if requested else "tried to set"
     message = (
         f"{_opening(device)} {asked} a budget of {format_size(budget)}, but {format_size(unevictable)} "
-        "cannot be evicted (weights, gradients, optimizer state, inputs, and the operands of this operation). "
-        f"The budget must be at least {format_size(needed, round_up=True)}."
+        f"cannot be evicted ({fixed}, and the operands of this operation). "
+        f"The budget must be at least {format_size(needed, round_up=True)}.{note}"
     )
     return _error(device, message, requested, unevictable, needed)
 
@@ -81,6 +89,13 @@ def thrashing(device: str, budget: int, requested: int, unevictable: int, repeat
         f"been redone {repeats} times over. The budget must be more than {format_size(budget)}."
     )
     return _error(device, message, requested, unevictable, budget + 1)
+
+
+def unreadable(nbytes: int, made: Site, store: str, cause: str) -> OSError:
+    return OSError(
+        f"cannot read back {format_size(nbytes)}, made at {made}, that was spilled to {store}: {cause}. Other tensors "
+        "are not affected, and the next use of this one tries again."
+    )
 
 
 def refused(device: str, requested: int, allocated: int) -> OutOfMemoryError:

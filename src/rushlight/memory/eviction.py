@@ -1,141 +1,203 @@
-"""Which value to evict: the one with the least cost / (bytes x time until it is needed).
+"""Which value to evict, and how: the one with the least cost / (bytes x time until it is needed).
 
-This is Dynamic Tensor Rematerialization (Kirisame et al., 2021), with the next use predicted from the order of the
-forward pass in place of the time since the last use.
+This is Dynamic Tensor Rematerialization (Kirisame et al., 2021), with two changes. The next use is foretold, in place
+of the time since the last. And the cost is that of a replay or of a spill, whichever is less.
 """
 
 from __future__ import annotations
 
 import heapq
+import math
 import weakref
 from collections.abc import Container
+from typing import NamedTuple
 
-from rushlight.memory.allocator import Allocator
+from rushlight.memory.allocator import Allocator, lease_of
 from rushlight.memory.history import History
+from rushlight.memory.itinerary import Itinerary
+from rushlight.memory.spill.spiller import Spiller
 from rushlight.memory.values import Recipe, Value
 
 _MAX_WALK = 200  # Recipes to visit in each direction when a value is priced.
 _TOLERANCE = 1.6  # A victim may be this much worse than the next in line was when last priced.
 _DECAY = 0.9  # Old prices fade at each ranking, since neighbours may have come back.
+_SECONDS_PER_RANK = 200e-6  # The work, for each value ranked, until the next ranking: 100 times what ranking takes.
+_BACKWARD = 2  # Backward takes about this many times as long as forward.
+_MOMENT = 100e-6
+# A missing neighbour that has an owner will be replayed anyway. This is the chance that it must be replayed again.
+_AGAIN = 0.25
+
+
+class Victim(NamedTuple):
+    value: Value
+    by_spill: bool
+    time_until_needed: float
 
 
 class Evictor:
-    """Evicts from one device.
+    """Chooses victims on one device.
 
     Pricing every value for each eviction would cost more than the replays. So values are ranked only now and then,
     on their last known prices, and each is priced afresh when it reaches the front.
     """
 
-    def __init__(self, history: History, allocator: Allocator) -> None:
-        self._history, self._allocator = history, allocator
+    def __init__(self, history: History, itinerary: Itinerary, allocator: Allocator, spiller: Spiller) -> None:
+        self._history, self._itinerary, self._allocator, self._spiller = history, itinerary, allocator, spiller
         self._queue: list[tuple[float, int, weakref.ref[Value]]] = []
-        self._stale_after = -1
+        self._worst = math.inf  # Past this score, values that are newer than the ranking deserve a look.
+        self._stale_after = -math.inf
 
     def forget_ranking(self) -> None:
-        self._stale_after = -1
+        self._stale_after = -math.inf
 
-    def evict_one(self, spared: Container[Value]) -> bool:
-        """Evict the best victim, turning to those in `spared` last. Return False if there is none."""
-        if self._history.changes <= self._stale_after and self._evict_from_queue(spared):
-            return True
-        self._rank()
-        if self._evict_from_queue(spared):
-            return True
-        self._rank()
-        return self._evict_from_queue(())
+    def best(self, spared: Container[Value]) -> Victim | None:
+        """The best victim, if a good one is at hand. It stays at the front until it is evicted."""
+        if self._history.work > self._stale_after:
+            self._rank()
+        return self._front(spared, self._worst)
+
+    def any(self, spared: Container[Value]) -> Victim | None:
+        """The best victim, however bad. Those in `spared` come last."""
+        victim = self.best(spared)
+        for avoided in () if victim else (spared, ()):
+            self._rank()
+            if victim := self._front(avoided, math.inf):
+                break
+        return victim
+
+    def candidates(self) -> dict[Value, None]:
+        """The resident values that could go, unless they are pinned."""
+        allocator = self._allocator
+        found = {value: None for value in self._history.evictable if value.allocator is allocator}
+        if self._spiller.is_on:
+            for reference in list(allocator.values):
+                value = reference()
+                if value is not None and value.buffer is not None:
+                    found[value] = None
+        return found
 
     def _rank(self) -> None:
-        self._queue = []
-        for place, value in enumerate(self._history.evictable):
-            if value.allocator is self._allocator and value.nbytes and value.recipe is not None:
+        history, queue = self._history, []
+        for place, value in enumerate(self.candidates()):
+            price = self._spiller.cost(value)
+            if value.recipe is not None and value in history.evictable:
                 value.price = max(value.price * _DECAY, value.recipe.cost, self._price_if_stranded(value))
-                self._queue.append((self._score(value, value.recipe), place, weakref.ref(value)))
-        heapq.heapify(self._queue)
-        self._stale_after = self._history.changes + max(8, len(self._queue) // 8)
+                price = min(price, value.price)
+            if value.nbytes and price < math.inf:
+                queue.append((price / (value.nbytes * self._time_until_needed(value)), place, weakref.ref(value)))
+        queue.sort()
+        self._queue, self._worst = queue, queue[len(queue) // 2][0] if queue else math.inf
+        self._stale_after = history.work + len(queue) * _SECONDS_PER_RANK
 
-    def _evict_from_queue(self, spared: Container[Value]) -> bool:
-        queue, priced = self._queue, set()
-        while queue:
-            _, place, reference = heapq.heappop(queue)
+    def _front(self, spared: Container[Value], worst: float) -> Victim | None:
+        queue = self._queue
+        priced: dict[int, Victim] = {}
+        while queue and queue[0][0] <= worst:
+            _, place, reference = queue[0]
             value = reference()
-            if value is None or value.recipe is None or value.buffer is None or value in spared:
+            if value is None or value.buffer is None or value in spared or value.is_pinned():
+                heapq.heappop(queue)
                 continue
-            if place not in priced:
-                priced.add(place)
-                value.price = self._price_if_stranded(value) or _upstream_cost(value.recipe) + _downstream_cost(value)
-                score = self._score(value, value.recipe)
-                if queue and score > queue[0][0] * _TOLERANCE:
-                    heapq.heappush(queue, (score, place, reference))
-                    continue
-            if evict(self._history, value):
-                return True
-        return False
+            if place in priced:
+                return priced[place]
+            price, by_spill = self._price(value)
+            if price == math.inf:
+                heapq.heappop(queue)
+                continue
+            victim = priced[place] = Victim(value, by_spill, self._time_until_needed(value))
+            score = price / (value.nbytes * victim.time_until_needed)
+            if len(queue) == 1 or score <= min(queue[1:3])[0] * _TOLERANCE:
+                return victim
+            heapq.heapreplace(queue, (score, place, reference))
+        return None
+
+    def _price(self, value: Value) -> tuple[float, bool]:
+        """The cost of evicting `value`, and whether that is by spilling."""
+        spill = self._spiller.cost(value)
+        if value.recipe is not None and value in self._history.evictable:
+            value.price = self._price_if_stranded(value) or _replay_cost(value, value.recipe, spill, self._spiller)
+            if value.price < spill:
+                return value.price, False
+        assert value.buffer is not None
+        return (spill if lease_of(value.buffer) else math.inf), True  # Dropping foreign memory would free none.
 
     def _price_if_stranded(self, value: Value) -> float:
         """It is next needed when all else has gone, so stranded values share the cost of the whole graph."""
         history = self._history
         return history.cost / len(history.stranded) if value in history.stranded else 0
 
-    def _score(self, value: Value, recipe: Recipe) -> float:
-        return value.price / (value.nbytes * (1 + self._time_until_needed(value, recipe)))
+    def _time_until_needed(self, value: Value) -> float:
+        itinerary = self._itinerary
+        if itinerary.is_following and itinerary.now <= value.due < math.inf:
+            return value.due - itinerary.now + _MOMENT
+        if value in self._history.stranded:
+            return self._history.cost + _MOMENT
+        newest = next(reversed(value.readers), value.recipe)
+        if newest is not None and newest.anchored:
+            return _BACKWARD * self._distance_in_graph(value, newest) + _MOMENT
+        return itinerary.now - value.used + _MOMENT
 
-    def _time_until_needed(self, value: Value, recipe: Recipe) -> int:
-        """Backward retraces the forward pass, so what was used k steps ago is next wanted k steps after the turn."""
+    def _distance_in_graph(self, value: Value, newest: Recipe) -> float:
+        """Backward retraces the forward pass, so what was used some time ago is next wanted as long after the turn."""
         history = self._history
-        if value in history.stranded:
-            return len(history.stranded)
-        last_use = next(reversed(value.readers), recipe).time
-        if history.cursor is None or last_use > history.turn:
-            return history.clock - last_use
+        if history.cursor is None or newest.time > history.turn:
+            return history.clock - newest.time
         for user in reversed(value.readers):
             if user.time <= history.cursor:
                 return history.cursor - user.time
-        if recipe.time <= history.cursor:
-            return history.cursor - recipe.time
-        return history.cursor + history.turn - last_use  # This pass is done with it; the graph was retained.
+        if value.recipe is not None and value.recipe.time <= history.cursor:
+            return history.cursor - value.recipe.time
+        return history.cost + history.turn - newest.time  # This pass is done with it.
 
 
-def evict(history: History, value: Value) -> bool:
-    """Drop the buffer of `value`, unless something else holds it, such as a kernel that is reading it."""
-    if value.buffer is None or value.recipe is None:
+def drop(history: History, value: Value) -> bool:
+    """Leave `value` to be replayed, unless it is pinned, as by a kernel that is reading it."""
+    if value.buffer is None or value.recipe is None or value.is_pinned():
         return False
-    elsewhere = weakref.ref(value.buffer)
-    value.buffer = None
-    value.buffer = elsewhere()
-    if value.buffer is not None:
-        return False
-    history.evictable.pop(value, None)
-    value.allocator.evicted_bytes += value.nbytes
     if value.recipe.retiring and value.name is not None:
         history.strand(value)
+    history.drop_bytes(value)
+    value.allocator.evicted_bytes += value.nbytes
     return True
 
 
-def _upstream_cost(recipe: Recipe) -> float:
-    """The cost of running `recipe` now, with all that is missing before it."""
-    recipes, seen, cost = [recipe], {recipe}, 0.0
-    for each in recipes:
-        cost += each.cost
-        if len(recipes) > _MAX_WALK:
+def _replay_cost(value: Value, recipe: Recipe, enough: float, spiller: Spiller) -> float:
+    """What dropping `value` would add in replays. Counting stops at `enough`."""
+    cost = _upstream_cost(recipe, enough, spiller)
+    return cost if cost >= enough else cost + _AGAIN * _downstream_cost(value, (enough - cost) / _AGAIN)
+
+
+def _upstream_cost(recipe: Recipe, enough: float, spiller: Spiller) -> float:
+    """The cost of running `recipe`, with all that is missing before it."""
+    recipes, seen, cost = [(recipe, 1.0)], {recipe}, 0.0
+    for each, share in recipes:
+        cost += share * each.cost
+        if cost >= enough or len(recipes) > _MAX_WALK:
             return 2 * cost
         for value in each.inputs:
-            if value.buffer is None and value.recipe is not None and value.recipe not in seen:
+            if value.buffer is not None:
+                continue
+            if value.copy is not None:
+                cost += _AGAIN * spiller.transfer_cost(value.nbytes)
+            elif value.recipe is not None and value.recipe not in seen:
                 seen.add(value.recipe)
-                recipes.append(value.recipe)
+                recipes.append((value.recipe, share if value.name is None else _AGAIN))
     return cost
 
 
-def _downstream_cost(value: Value) -> float:
+def _downstream_cost(value: Value, enough: float) -> float:
     """The cost of the missing values that would be made from `value`, whose replay its eviction would lengthen."""
     values, seen, cost = [value], set(), 0.0
     for each in values:
         for reader in each.readers:
             if reader.anchored and reader not in seen:
                 seen.add(reader)
-                if len(seen) > _MAX_WALK:
+                if cost >= enough or len(seen) > _MAX_WALK:
                     return 2 * cost
-                missing = [output for output in reader.outputs if output.buffer is None]
-                if missing:
+                count = len(values)
+                for output in reader.outputs:
+                    if output.buffer is None and output.copy is None:
+                        values.append(output)
+                if len(values) > count:
                     cost += reader.cost
-                    values += missing
     return cost

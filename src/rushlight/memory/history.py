@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 
+from rushlight.backends.interface import Array
 from rushlight.memory.values import Anchor, Name, Owner, Recipe, Remake, Value
 
 MAX_LOOSE_DEPTH = 32
@@ -13,13 +14,14 @@ _MAX_FRONTIER_WALK = 1000
 
 class History:
     def __init__(self) -> None:
-        self.clock = 0  # Counts recipes.
-        self.cursor: int | None = None  # During backward, the time of the node that is running.
-        self.turn = 0  # The time at which that backward pass began.
+        self.clock = 0.0  # Adds up the costs of all recipes so far.
+        self.cursor: float | None = None  # During backward, the time of the node that is running.
+        self.turn = 0.0  # The time at which that backward pass began.
         self.cost = 0.0  # Of all anchored recipes.
-        self.changes = 0  # Counts events that could change which value is best to evict.
+        self.work = 0.0  # Adds up the costs of all operations and replays while memory is short.
 
         # These are sets. Dicts keep their order, so that runs repeat.
+        self.recipes: dict[Recipe, None] = {}
         self.evictable: dict[Value, None] = {}  # Resident, with an anchored recipe.
         self.stranded: dict[Value, None] = {}  # Owned, and so in the way of a retiring recipe.
         self.held: dict[Value, None] = {}  # Constants that only recipes keep alive.
@@ -30,7 +32,8 @@ class History:
         # Owners and nodes can die at any moment, in any thread. All that happens then is a list's `append`.
         self.deaths: list[Name | Anchor] = []
         self._on_death = self.deaths.append
-        self._anchors: dict[int, Anchor] = {}
+        self.anchors: dict[Anchor, None] = {}
+        self.is_torn = False  # An update has been cut short, and `repair` must come before any other.
 
     @property
     def is_short(self) -> bool:
@@ -44,7 +47,7 @@ class History:
         values = [owner.value for owner in inputs]
         if overwrites and values[0].recipe is None:
             return None  # It would need a copy of the old value, which is as large as the new one.
-        self.clock += 1
+        self.clock += cost
         recipe = Recipe(remake, cost, values, self.clock, overwrites)
         if node is None:
             for value in values:
@@ -53,6 +56,7 @@ class History:
                     recipe.depth = source.depth + 1
             if recipe.depth > MAX_LOOSE_DEPTH:
                 return None
+        self.recipes[recipe] = None
         for owner in inputs:
             if owner.value.name is None:
                 self._watch(owner)
@@ -64,17 +68,17 @@ class History:
             recipe.outputs.append(owner.value)
             self._watch(owner)
             owner.value.recipe = recipe
+        recipe.is_whole = True
         return None if node is None else self._anchor([recipe], node)
 
     def adopt(self, values: Iterable[Value], node: object) -> Anchor:
-        """Anchor the loose recipes of `values` to `node`, which has no recipe of its own."""
         recipes = dict.fromkeys(value.recipe for value in values)
         return self._anchor([recipe for recipe in recipes if recipe is not None and not recipe.anchored], node)
 
     def _anchor(self, recipes: list[Recipe], node: object) -> Anchor:
         anchor = Anchor(node, self._on_death)
         anchor.recipes, anchor.time = recipes, self.clock
-        self._anchors[id(anchor)] = anchor
+        self.anchors[anchor] = None
         for recipe in recipes:
             recipe.anchored = True
         for reached in anchor.recipes:  # The list grows as loose sources are adopted.
@@ -87,14 +91,13 @@ class History:
                 if source is not None and not source.anchored:
                     source.anchored = True
                     anchor.recipes.append(source)
-        self.changes += 1
         return anchor
 
     def release(self, anchor: Anchor) -> None:
         """The node has run its backward step for the last time, or has died."""
         self.retire(anchor.recipes)
         anchor.recipes = []
-        self._anchors.pop(id(anchor), None)
+        self.anchors.pop(anchor, None)
 
     def catch_up(self) -> None:
         while self.deaths:
@@ -117,26 +120,31 @@ class History:
             self.shed(value)
             return
         if not (value.kept and value.readers):
-            self.drop_buffer(value)
+            self.drop_bytes(value)
         value.name = None
         if recipe.retiring:
             self.stranded.pop(value, None)
             self.unsettled |= bool(self.stranded)
-        if recipe.retiring or _is_unused(recipe):
+        if recipe.retiring or recipe.is_unused():
             self.retire([recipe])
 
-    def drop_buffer(self, value: Value) -> None:
+    def drop_bytes(self, value: Value) -> None:
         self.evictable.pop(value, None)
-        value.buffer = None
+        value.buffer = value.copy = None
+
+    def give_buffer(self, value: Value, buffer: Array) -> None:
+        value.buffer = buffer
+        if value.recipe is not None and value.recipe.anchored:
+            self.evictable[value] = None
 
     def shed(self, constant: Value) -> None:
         """Let go of a constant that has no owner, unless it spares more memory than it takes."""
         frontier = self.frontier(constant)
-        if frontier is not None and all(value.buffer is not None for value in frontier):
+        if frontier is not None and not any(value.is_missing for value in frontier):
             self.retire(constant.readers)
         else:
             self.retire([reader for reader in constant.readers if not reader.anchored])
-        self._tidy(constant)
+        self.tidy(constant)
 
     def frontier(self, constant: Value) -> list[Value] | None:
         """The values that would become constants if `constant` went; None if they would outweigh it."""
@@ -145,7 +153,7 @@ class History:
         seen, room = set(recipes), constant.nbytes
         for recipe in recipes:
             for value in recipe.outputs:
-                if value.name is not None or value.buffer is not None:
+                if value.name is not None or not value.is_missing:
                     found[value] = None
                     room -= value.nbytes
                 else:
@@ -169,7 +177,7 @@ class History:
             batch, pending = pending, {}
             for recipe in batch:
                 if recipe.outputs and not self._is_needed(recipe, pending):
-                    self._forget(recipe, pending)
+                    self.forget(recipe, pending)
 
     def strand(self, value: Value) -> None:
         if value not in self.stranded:
@@ -179,10 +187,11 @@ class History:
     def _is_needed(self, recipe: Recipe, pending: dict[Recipe, None]) -> bool:
         needed = False
         for value in recipe.outputs:
-            if value.name is not None and (value.buffer is None or (recipe.anchored and value.nbytes >= self.bulky)):
+            is_missing = value.buffer is None and value.copy is None
+            if value.name is not None and (is_missing or (recipe.anchored and value.nbytes >= self.bulky)):
                 self.strand(value)
                 needed = True
-            if value.buffer is not None:
+            if not is_missing:
                 needed = needed or any(reader.retiring for reader in value.readers)
                 continue
             for reader in value.readers:
@@ -192,27 +201,28 @@ class History:
                     pending[reader] = None
         return needed
 
-    def _forget(self, recipe: Recipe, pending: dict[Recipe, None]) -> None:
-        outputs, inputs = recipe.outputs, recipe.inputs
+    def forget(self, recipe: Recipe, pending: dict[Recipe, None]) -> None:
+        outputs, inputs, recipe.is_whole = recipe.outputs, recipe.inputs, False
         for value in outputs:
             self.evictable.pop(value, None)
             self.stranded.pop(value, None)
             value.recipe = None
             if value.name is None and value.readers:
                 self.held[value] = None
-            self._tidy(value)
+            self.tidy(value)
         for value in inputs:
             value.readers.pop(recipe, None)
-            self._tidy(value)
+            self.tidy(value)
             source = value.recipe
-            if source is not None and (source.retiring or _is_unused(source)):
+            if source is not None and (source.retiring or source.is_unused()):
                 source.retiring = True
                 pending[source] = None
         recipe.outputs, recipe.inputs = [], []
         if recipe.anchored:
             self.cost -= recipe.cost
+        del self.recipes[recipe]
 
-    def _tidy(self, value: Value) -> None:
+    def tidy(self, value: Value) -> None:
         """Free or stop tracking a value that may have lost its last reader."""
         if not value.readers:
             value.kept = False
@@ -220,13 +230,9 @@ class History:
                 self.held.pop(value, None)  # If it has no owner either, it dies now.
                 value.name = None
             elif value.name is None:
-                self.drop_buffer(value)
+                self.drop_bytes(value)
 
     def _watch(self, owner: Owner) -> None:
         name = Name(owner, self._on_death)
         name.value = owner.value
         owner.value.name = name
-
-
-def _is_unused(recipe: Recipe) -> bool:
-    return not recipe.anchored and all(value.name is None and not value.readers for value in recipe.outputs)

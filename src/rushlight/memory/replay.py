@@ -1,12 +1,12 @@
-"""Making missing values again."""
+"""Bringing back values that are not resident."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable
 
 from rushlight.backends.interface import Array
 from rushlight.memory import errors
-from rushlight.memory.allocator import lease_of
 from rushlight.memory.history import History
 from rushlight.memory.values import Recipe, Value
 
@@ -15,8 +15,8 @@ _MAX_SEARCH = 64
 
 
 class Replayer:
-    def __init__(self, history: History) -> None:
-        self._history = history
+    def __init__(self, history: History, load: Callable[[Value], None]) -> None:
+        self._history, self._load = history, load
         self.wanted: Counter[Value] = Counter()  # For each value, the scheduled replays that will read it.
         self._spent = self._graph_cost = 0.0
 
@@ -31,15 +31,21 @@ class Replayer:
         pins: dict[Recipe, list[Array | None]] = {}
         try:
             while target.buffer is None:
+                if target.copy is not None:
+                    self._load(target)
+                    continue
                 if not stack:
                     self._schedule(target, stack)
                 recipe = stack[-1]
                 inputs = recipe.inputs
-                if any(value.buffer is None for value in recipe.outputs):
-                    missing = next((value for value in inputs if value.buffer is None), None)
-                    if missing is not None:  # It was evicted after it was scheduled.
+                if any(value.is_missing for value in recipe.outputs):
+                    absent = next((value for value in inputs if value.buffer is None), None)
+                    if absent is not None:  # It is spilled, or was evicted after it was scheduled.
                         pins[recipe] = [value.buffer for value in inputs]
-                        self._schedule(missing, stack)
+                        if absent.copy is None:
+                            self._schedule(absent, stack)
+                        else:
+                            self._load(absent)
                         continue
                     self._run(recipe, target)
                 stack.pop()
@@ -62,7 +68,7 @@ class Replayer:
         for recipe in recipes:
             for value in recipe.inputs:
                 self.wanted[value] += 1
-                if value.buffer is None and value.recipe not in seen:
+                if value.is_missing and value.recipe not in seen:
                     assert value.recipe is not None, "a missing value has no recipe"
                     seen.add(value.recipe)
                     recipes.append(value.recipe)
@@ -79,19 +85,17 @@ class Replayer:
         buffers = [value.buffer for value in recipe.inputs if value.buffer is not None]
         in_place = recipe.overwrites and self._is_last_use(recipe.inputs[0], recipe)
         if in_place:
-            self._history.drop_buffer(recipe.inputs[0])
+            self._history.drop_bytes(recipe.inputs[0])
         made = recipe.remake(buffers, in_place)
 
         allocator.recomputed_operations += 1
-        self._history.changes += 1
+        self._history.work += recipe.cost
         for value, buffer in zip(recipe.outputs, made, strict=False):  # No outputs are left if it retired meanwhile.
             allocator.recomputed_bytes += value.nbytes
-            if allocator.journal is not None and (lease := lease_of(buffer)) is not None:
-                lease.origin = value.origin
-                allocator.journal.restored(lease)
-            if value.buffer is None and (value.name is not None or value.kept or value in self.wanted):
-                value.buffer = buffer
-                self._history.evictable[value] = None
+            if allocator.journal is not None:
+                allocator.note_restored(buffer, value.origin)
+            if value.is_missing and (value.name is not None or value.kept or value in self.wanted):
+                self._history.give_buffer(value, buffer)
 
     def _is_last_use(self, value: Value, recipe: Recipe) -> bool:
         return value.recipe is not None and not value.kept and self.wanted[value] <= recipe.inputs.count(value)
@@ -101,11 +105,11 @@ class Replayer:
 
         Otherwise a running sum that no node saves would be replayed from its start for each value made from it.
         """
-        if value.name is None and value.recipe is not None and value.buffer is not None and not value.kept:
+        if value.name is None and value.recipe is not None and not value.is_missing and not value.kept:
             if _leads_to_missing(value):
                 value.kept = True
             else:
-                self._history.drop_buffer(value)
+                self._history.drop_bytes(value)
 
 
 def _leads_to_missing(value: Value) -> bool:
@@ -115,7 +119,7 @@ def _leads_to_missing(value: Value) -> bool:
         for reader in each.readers:
             if reader.anchored and reader not in seen:
                 seen.add(reader)
-                missing = [output for output in reader.outputs if output.buffer is None]
+                missing = [output for output in reader.outputs if output.is_missing]
                 if len(seen) > _MAX_SEARCH or any(output.name is not None for output in missing):
                     return True
                 values += missing

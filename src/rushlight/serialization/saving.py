@@ -63,8 +63,10 @@ def _contents(storages: dict[str, StorageHandle]) -> Iterator[tuple[str, Any]]:
 
 
 def _bytes_of(storage: StorageHandle) -> Any:
-    buffer = storage._storage.buffer()[: storage.size() * storage.element_size()]
-    return OnDevice(devices.cuda_device(storage.device), buffer) if storage.is_cuda else buffer
+    whole, backend = storage._storage.readable()
+    buffer = whole[: storage.size() * storage.element_size()]
+    is_on_device = storage.is_cuda and backend is storage._storage.value.allocator.backend
+    return OnDevice(devices.cuda_device(storage.device), buffer) if is_on_device else buffer
 
 
 def _pickler_class(pickle_module: Any) -> Any:

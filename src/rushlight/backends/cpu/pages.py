@@ -7,17 +7,13 @@ import ctypes
 import itertools
 import mmap
 import sys
-from typing import Any
-
-import numpy as np
 
 from rushlight.backends.cpu import _runtime
-from rushlight.backends.interface import Array, RangedPages
+from rushlight.backends.interface import RangedPages
 
 _HUGE_PAGE = 2 << 20
 _MAP_FIXED, _MREMAP_MAYMOVE, _MREMAP_FIXED = 0x10, 1, 2
 _FAILED = ctypes.c_void_p(-1).value
-_BYTE = np.dtype(np.uint8)
 
 # Shorter runs of pages are dropped, not moved. Each run is a kernel mapping, and Linux allows 65,530 of those.
 _SHORTEST_MOVE = 32 << 10
@@ -33,12 +29,10 @@ _CAN_REMAP = sys.platform == "linux"
 if _CAN_REMAP:
     _libc.mremap.restype, _libc.mremap.argtypes = _pointer, [_pointer, _size, _size, _int, _pointer]
 
-# One buffer over the whole address space, of which NumPy can view any range in a single cheap call.
-_ADDRESS_SPACE: Any = (ctypes.c_ubyte * 2**62).from_address(mmap.PAGESIZE)
-
 
 class HostPages(RangedPages):
     page_size = mmap.PAGESIZE
+    wrap = staticmethod(_runtime.bytes_at)
     small = staticmethod(_runtime.new_bytes)
 
     def __init__(self) -> None:
@@ -74,9 +68,6 @@ class HostPages(RangedPages):
                     continue
                 _map(place, length)  # A failed `mremap` may have unmapped its target.
             _libc.munmap(start, length)
-
-    def wrap(self, address: int, size: int) -> Array:
-        return np.ndarray(size, _BYTE, _ADDRESS_SPACE, address - mmap.PAGESIZE)
 
     def _take_seams(self, address: int, size: int) -> list[int]:
         inside = slice(bisect.bisect_left(self._seams, address), bisect.bisect_left(self._seams, address + size))

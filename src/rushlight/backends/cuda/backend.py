@@ -194,6 +194,9 @@ class CudaDevice(Views):
         self.select()
         return np.frombuffer(cupy.cuda.alloc_pinned_memory(max(size, 1)), BYTE, size)
 
+    def pinned_size(self, size: int) -> int:
+        return 1 << (max(size, 512) - 1).bit_length()  # CuPy's pool deals in powers of two.
+
     def is_pinned(self, buffer: Array) -> bool:
         if self._is_forked or not buffer.size:
             return False

@@ -108,5 +108,8 @@ class EmulatedDevice(HostArrays):
     def pinned(self, size: int) -> Array:
         return np.ndarray(size, np.uint8, _Pinned(size))
 
+    def pinned_size(self, size: int) -> int:
+        return size
+
     def is_pinned(self, buffer: Array) -> bool:
         return isinstance(buffer.base, _Pinned)

@@ -68,4 +68,7 @@ class Device(Backend, Protocol):
     def pinned(self, size: int) -> Array:
         """Return bytes of pinned host memory."""
 
+    def pinned_size(self, size: int) -> int:
+        """What `pinned` takes from the host."""
+
     def is_pinned(self, buffer: Array) -> bool: ...

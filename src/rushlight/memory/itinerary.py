@@ -1,0 +1,69 @@
+"""Learning the step: when each value will next be needed, from what followed the same operation last time round.
+
+Operations are *stops* on a route, each linked to the one that came after it. A stop remembers, for each of its
+operands and results, how long it was until that value was used again. While the program follows the links, those gaps
+foretell. When it leaves them, nothing is foretold, and new stops are laid until an operation meets a weight that it
+has met before, which leads back to the route. So a loop needs no marking, and any program may stop repeating.
+
+A forecast decides only what is evicted and prefetched, never a result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+
+from rushlight.memory.values import Value
+
+_MAX_RUN = 100_000  # New stops are linked in runs of this length, so that a program that never repeats leaks none.
+_MAX_HAUNTS = 8
+
+
+class Stop:
+    __slots__ = ("gaps", "next", "operation", "time")
+
+    def __init__(self, operation: object, count: int) -> None:
+        self.operation = operation
+        self.gaps = [inf] * count
+        self.next: Stop | None = None
+        self.time = 0.0  # Of the latest visit.
+
+
+class Itinerary:
+    def __init__(self) -> None:
+        self.now = 0.0  # The modelled seconds of all operations so far, without replays.
+        self.is_following = False
+        self._last = Stop(None, 0)
+        self._laid = 0
+
+    def visit(self, operation: object, cost: float, values: Sequence[Value]) -> None:
+        """`operation`, which is compared by identity, is about to read or write `values`."""
+        stop, now = self._last.next, self.now
+        self.is_following = stop is not None and stop.operation is operation and len(stop.gaps) == len(values)
+        if stop is None or not self.is_following:
+            stop = self._reroute(operation, values)
+        gaps = stop.gaps
+        for place, value in enumerate(values):
+            earlier = value.stop
+            if earlier is not None and value.used < now:
+                # A stop that is passed many times in a step, as a recurrent cell's is, has no one gap.
+                earlier.gaps[value.place] = now - value.used if earlier.time == value.used else inf
+            value.stop, value.place, value.used, value.due = stop, place, now, now + gaps[place]
+        self._last, stop.time, self.now = stop, now, now + cost
+
+    def _reroute(self, operation: object, values: Sequence[Value]) -> Stop:
+        stop = None
+        for value in values:
+            known = value.haunts.get(operation) if value.haunts else None
+            if known is not None and len(known.gaps) == len(values):
+                stop = known
+        if stop is None:
+            stop = Stop(operation, len(values))
+            self._laid += 1
+            for value in values:
+                if value.recipe is None:
+                    if value.haunts is None or len(value.haunts) >= _MAX_HAUNTS:
+                        value.haunts = {}
+                    value.haunts[operation] = stop
+        self._last.next = stop if self._laid % _MAX_RUN else None
+        return stop
