@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 from rushlight.diagnose.heap.members import name_of
 from rushlight.diagnose.heap.paths import Path
-from rushlight.diagnose.heap.survey import Block, Survey
+from rushlight.diagnose.heap.survey import Block, Survey, size_of
 from rushlight.diagnose.heap.walk import MAX_OBJECTS
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.source import printable, source_line
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.keeper import keeper
-from rushlight.memory.origin import NOWHERE, Site
+from rushlight.memory.origin import NOWHERE, SPILLED, Site
 from rushlight.memory.sizes import format_size
 
 _ROWS = 8  # Of each table, when it is printed.
@@ -52,15 +52,22 @@ class _Row(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Explanation:
-    """One device's live memory, in bytes. Each table adds up to `total`, and has its largest entry first."""
+    """One device's live memory, in bytes. Each table has its largest entry first.
+
+    Those named `by_*` add up to `total`, and those named `spilled_by_*` to `spilled`.
+    """
 
     device: str
     total: int
-    evicted: int  # What is alive but not in memory now, and so in none of the tables.
+    evicted: int  # What is alive but not in memory now, whether it will be recomputed or read back.
+    spilled: int  # The part of `evicted` that will be read back.
     by_kind: dict[str, int]
     by_holder: list[Holder]
     by_line: dict[str, int]
     by_module: dict[str, int]
+    spilled_by_kind: dict[str, int]
+    spilled_by_holder: list[Holder]
+    _store: str
     _source: dict[str, str]
     _caveat: str
 
@@ -81,7 +88,9 @@ class Explanation:
 
     def _headline(self) -> str:
         evicted = f", and {format_size(self.evicted)} more is evicted" if self.evicted else ""
-        return f"{format_size(self.total)} is in use on {self.device}{evicted}.{self._caveat}"
+        share = "All of that" if self.spilled == self.evicted else f"Of that, {format_size(self.spilled)}"
+        spilled = printable(f" {share} is spilled to {self._store}.") if self.spilled else ""
+        return f"{format_size(self.total)} is in use on {self.device}{evicted}.{spilled}{self._caveat}"
 
     def _tables(self) -> Iterator[tuple[str, list[_Row]]]:
         if self.total:
@@ -89,6 +98,9 @@ class Explanation:
             yield "By holder", _shortened(holder_rows(self.by_holder))
             yield "By line", _shortened([_Row(size, line, self._source[line]) for line, size in self.by_line.items()])
             yield "By module", _shortened([_Row(size, module) for module, size in self.by_module.items()])
+        if self.spilled:
+            yield "Spilled, by kind", [_Row(size, kind) for kind, size in self.spilled_by_kind.items() if size]
+            yield "Spilled, by holder", _shortened(holder_rows(self.spilled_by_holder))
 
 
 def holder_rows(holders: list[Holder]) -> list[_Row]:
@@ -109,35 +121,59 @@ def explain(allocator: Allocator | None) -> Explanation:
     with keeper.lock:
         keeper.catch_up()
         for each in keeper.allocators.values():
+            keeper.stewards[each].spiller.settle()
             each.drop_scratch()
         survey = Survey(thorough=True)  # Other threads wait, so that the account is of one moment.
         real = [each for each in keeper.allocators.values() if each.device != "meta"]
-        return summarise(survey, allocator or max(real, key=lambda each: each.allocated))
+        return summarise(survey, allocator or max(real, key=lambda each: _own_bytes(survey, each)))
+
+
+def _own_bytes(survey: Survey, allocator: Allocator) -> int:
+    """What a CUDA device has spilled counts for it, and not for the host."""
+    return size_of(block for block in survey.kept(allocator) if block.origin is not SPILLED)
 
 
 def summarise(survey: Survey, allocator: Allocator) -> Explanation:
-    blocks = survey.resident(allocator)
-    kinds, sites, modules = Counter(dict.fromkeys(Kind, 0)), Counter[Site](), Counter[str]()
+    blocks, spilled, store = (
+        survey.resident(allocator),
+        survey.spilled(allocator),
+        keeper.stewards[allocator].spiller.store,
+    )
+    sites, modules = Counter[Site](), Counter[str]()
     names: dict[int, str] = {}
     for block in blocks:
-        kinds[block.kind] += block.size
-        sites[block.origin[0]] += block.size
+        sites[_site_of(block)] += block.size
         modules[_module_name(survey, block, names)] += block.size
     evicted = [block for block in survey.blocks.values() if block.is_evicted and block.allocator is allocator]
     return Explanation(
         device=allocator.device,
-        total=kinds.total(),
-        evicted=sum(block.size for block in evicted),
-        by_kind={kind.label: size for kind, size in kinds.most_common()},
+        total=size_of(blocks),
+        evicted=size_of(evicted),
+        spilled=size_of(spilled),
+        by_kind=_by_kind(blocks),
         by_holder=holders_of(survey, blocks),
         by_line={str(site): size for site, size in sites.most_common()},
         by_module=dict(modules.most_common()),
+        spilled_by_kind=_by_kind(spilled),
+        spilled_by_holder=holders_of(survey, spilled),
+        _store=store.name if spilled and store is not None else "",
         _source={
             str(site): source_line(site) if place <= _ROWS else ""
             for place, (site, _) in enumerate(sites.most_common())
         },
         _caveat=f" The search for holders stopped after {MAX_OBJECTS:,} objects." if survey.walk.is_cut_short else "",
     )
+
+
+def _by_kind(blocks: list[Block]) -> dict[str, int]:
+    kinds = Counter(dict.fromkeys(Kind, 0))
+    for block in blocks:
+        kinds[block.kind] += block.size
+    return {kind.label: size for kind, size in kinds.most_common()}
+
+
+def _site_of(block: Block) -> Site:
+    return NOWHERE if block.origin is SPILLED else block.origin[0]
 
 
 def _module_name(survey: Survey, block: Block, names: dict[int, str]) -> str:
@@ -180,7 +216,7 @@ def _holders(survey: Survey, blocks: list[Block]) -> Iterator[Holder]:
 def _holder(path: Path, alike: int, blocks: list[Block]) -> Holder:
     sites = Counter[Site]()
     for block in blocks:
-        sites[block.origin[0]] += block.size
+        sites[_site_of(block)] += block.size
     ((site, _),) = sites.most_common(1)
     in_history = sum(block.size for block in blocks if block.pile is not None)
     return Holder(str(path), path.root.scope, sites.total(), in_history, alike, "" if site == NOWHERE else str(site))

@@ -52,6 +52,7 @@ class Inspector:
         self._sweep_at = _LEAST_SWEEP
         self._node_records: dict[Site, float] = {}
         self._memory_records: dict[Allocator, float] = {}
+        self._next_spill_checks: dict[Allocator, float] = {}  # In bytes spilled so far.
         self._chores: dict[Callable[[], None], None] = {}
         self._busy = threading.Lock()
         self._started, self._spent = time.perf_counter(), 0.0
@@ -107,14 +108,24 @@ class Inspector:
             self.note_imports()
         allocator = results[0]._storage.value.allocator
         if allocator.allocated > self._memory_records.get(allocator, _LEAST_GROWTH):
-            self._at_peak(allocator)
+            self._at_peak(allocator, allocator.allocated)
+        elif allocator.spilled_bytes and allocator.spilled_bytes > self._next_spill_checks.get(allocator, 0):
+            self._check_spilled(allocator)
         if self._chores:
             chores, self._chores = self._chores, {}
             for chore in list(chores):
                 chore()
 
-    def _at_peak(self, allocator: Allocator) -> None:
-        level = allocator.allocated
+    def _check_spilled(self, allocator: Allocator) -> None:
+        """Under a budget, it is the store that grows."""
+        with keeper.lock:
+            store = keeper.stewards[allocator].spiller.store
+            level = allocator.allocated + (0 if store is None else store.size)
+        self._next_spill_checks[allocator] = allocator.spilled_bytes + _LEAST_GROWTH
+        if level > self._memory_records.get(allocator, _LEAST_GROWTH):
+            self._at_peak(allocator, level)
+
+    def _at_peak(self, allocator: Allocator, level: int) -> None:
         self._memory_records[allocator] = max(level * _MEMORY_GROWTH, level + _LEAST_GROWTH)
         if allocator is not keeper.allocators["meta"]:
             self.device = allocator

@@ -55,7 +55,13 @@ class Journal(Protocol):
     def freed(self, lease: Lease) -> None: ...
 
     def restored(self, lease: Lease) -> None:
-        """A replay, or a read of a spilled value, has filled this buffer."""
+        """A replay has filled this buffer."""
+
+    def spilled(self, value: Value) -> None:
+        """It is about to lose its buffer."""
+
+    def read_back(self, value: Value, buffer: Array) -> None:
+        """This new buffer is for a spilled value."""
 
 
 class Allocator:
@@ -169,12 +175,12 @@ class Allocator:
         self._admit(size)
         return self._lease(self._pages.small(0), 0, size, UNKNOWN)
 
-    def set_aside_if_it_fits(self, size: int) -> object | None:
+    def set_aside_if_it_fits(self, size: int, origin: Origin) -> object | None:
         """`set_aside`, with no eviction."""
         if not self.fits(size):
             return None
         self._until_next_look -= size
-        return self._lease(self._pages.small(0), 0, size, UNKNOWN)
+        return self._lease(self._pages.small(0), 0, size, origin)
 
     def note_restored(self, buffer: Array, origin: Origin) -> None:
         if (lease := lease_of(buffer)) is not None:

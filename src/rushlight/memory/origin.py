@@ -44,6 +44,7 @@ Call: TypeAlias = "tuple[weakref.ref[Any], Turn]"  # The innermost module that i
 Origin: TypeAlias = "tuple[Site, Call | None]"  # A plain tuple, since each operation makes one.
 
 UNKNOWN: Origin = (NOWHERE, None)
+SPILLED: Origin = (Site("<spilled>", 0), None)  # Of host memory that holds what a CUDA device has spilled.
 
 
 class _Running(threading.local):

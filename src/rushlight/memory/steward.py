@@ -19,7 +19,7 @@ _BULKY = 1 / 256
 _WRITE_AHEAD, _DROP_AHEAD = 1 / 8, 1 / 32
 _READ_AHEAD = 1 / 8
 
-_LEAST_WORTH_SPILLING = 256  # Bytes. The objects that stand for a value take more than this.
+LEAST_WORTH_SPILLING = 256  # Bytes. The objects that stand for a value take more than this.
 
 # Each is told of a device's first eviction under a budget.
 on_first_eviction: list[Callable[[Steward], None]] = []
@@ -124,10 +124,10 @@ class Steward:
     def _find_small_values(self) -> None:
         """Listing each small value would slow every operation, so that begins only once the large ones have gone."""
         allocator = self.allocator
-        if self.spiller.is_on and allocator.least_listed > _LEAST_WORTH_SPILLING:
-            allocator.least_listed = _LEAST_WORTH_SPILLING
+        if self.spiller.is_on and allocator.least_listed > LEAST_WORTH_SPILLING:
+            allocator.least_listed = LEAST_WORTH_SPILLING
             for each in gc.get_objects():
-                if type(each) is Value and each.allocator is allocator and each.nbytes >= _LEAST_WORTH_SPILLING:
+                if type(each) is Value and each.allocator is allocator and each.nbytes >= LEAST_WORTH_SPILLING:
                     each.enlist()
 
     def _error(self, size: int) -> errors.OutOfMemoryError:

@@ -15,7 +15,7 @@ from rushlight.diagnose.findings.detector import Detector
 from rushlight.diagnose.findings.finding import Finding
 from rushlight.diagnose.findings.reading import may_be_read_later
 from rushlight.diagnose.heap.paths import common_ancestor
-from rushlight.diagnose.heap.survey import Block, Survey
+from rushlight.diagnose.heap.survey import Block, Survey, size_of
 from rushlight.diagnose.inspector import Occasion
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.listening import Subscriptions
@@ -67,16 +67,18 @@ class Idle(Detector):
             return
         device = self.inspector.device
         groups: dict[tuple[int, Site], list[Block]] = defaultdict(list)
-        for block in survey.resident(device):
+        kept = survey.kept(device)
+        for block in kept:
             if block.size >= _LARGE and block.kind >= Kind.SAVED_FOR_BACKWARD and block.tensors:
                 storage = block.tensors[0].storage
                 self._counted[id(storage)] = weakref.ref(storage)
             if block.kind is Kind.OTHER and block.tensors and not block.is_needed and block.holder.root.is_users:
                 collection = block.holder.parent if block.holder.parent is not None else block.holder
                 groups[survey.patterns.of(collection), block.origin[0]].append(block)
-        least = max(_LARGE, device.allocated * _LEAST_SHARE)
+        peak, has_spilled = size_of(kept), any(block.is_spilled for block in kept)
+        least = max(_LARGE, peak * _LEAST_SHARE)
         large = [blocks for blocks in groups.values() if sum(block.size for block in blocks) >= least]
-        self._suspects[device] = [self._suspect(blocks, device.allocated) for blocks in large]
+        self._suspects[device] = [self._suspect(blocks, peak, has_spilled) for blocks in large]
 
         alive = {key: each for key, each in self._watched.items() if each.storages[key]() is not None}
         self._watched, self._by_site = alive, defaultdict(list)
@@ -89,12 +91,12 @@ class Idle(Detector):
             self._counting.add_unguarded(events.ran, self._ran)
             self._counting.add(events.opened, self._used)
 
-    def _suspect(self, blocks: list[Block], peak: int) -> _Suspect:
+    def _suspect(self, blocks: list[Block], peak: int, has_spilled: bool) -> _Suspect:
         holder, site = common_ancestor(block.holder for block in blocks), blocks[0].origin[0]
         size, storages = sum(block.size for block in blocks), [block.tensors[0].storage for block in blocks]
         message = (
-            f"{holder.describe()} holds {format_size(size)} of the {format_size(peak)} in use at the peak, "
-            f"at {here()[0]}, and is never read again"
+            f"{holder.describe()} holds {format_size(size)} of the {format_size(peak)} in use"
+            f"{' or spilled' if has_spilled else ''} at the peak, at {here()[0]}, and is never read again"
         )
         fix = f"`del {holder}` after its last use, or move the lines that use it into a function"
         nodes = [tensor.node for block in blocks for tensor in block.tensors if tensor.node is not None]

@@ -21,7 +21,7 @@ from rushlight.diagnose.heap.piles import LEAST_TURNS, Mark, Pile
 from rushlight.diagnose.heap.survey import Survey
 from rushlight.diagnose.inspector import Occasion
 from rushlight.diagnose.listening import Subscriptions
-from rushlight.diagnose.shortage import MUCH
+from rushlight.diagnose.shortage import Crowd
 
 _MANY_STEPS = 32  # A pile that has outlived this many is no window of recent steps.
 _MANY_RETAINING_PASSES = 512  # With no optimizer in sight, and a graph that could still be used, it takes more.
@@ -64,12 +64,13 @@ class Leaks(Detector):
 
     def _examine(self, survey: Survey, occasion: Occasion) -> None:
         self._bury()
+        crowd = Crowd(survey, self.inspector.device) if occasion is Occasion.SHORTAGE else None
         for pile in survey.piles:
             if len(pile.nodes) < LEAST_TURNS:
                 continue
             if pile.is_stepwise or pile.is_waiting:
                 if not self._is_known(pile):
-                    self._judge(pile, occasion)
+                    self._judge(pile, occasion, crowd is not None and crowd.is_much(crowd.by_pile[pile]))
             elif pile.is_retraced and pile.holder.is_typeable and not self._is_known(pile):
                 self._judge_retraced(pile)
 
@@ -90,9 +91,7 @@ class Leaks(Detector):
         others = self._told | {suspect.first for mark, suspect in self._suspects.items() if mark != pile.mark}
         return not self.findings.wants(self.kind, pile.mark.site) or any(node.sequence in others for node in pile.nodes)
 
-    def _judge(self, pile: Pile, occasion: Occasion) -> None:
-        device = self.inspector.device
-        fills_memory = occasion is Occasion.SHORTAGE and pile.resident[device] >= device.allocated * MUCH
+    def _judge(self, pile: Pile, occasion: Occasion, fills_memory: bool) -> None:
         is_window = pile.window is not None and pile.window <= _LONGEST_WINDOW
         if (is_window and not fills_memory) or (pile.is_waiting and self.inspector.backward_depth):
             return

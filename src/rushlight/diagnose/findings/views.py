@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import weakref
-
 from rushlight.diagnose.findings.detector import Detector
 from rushlight.diagnose.findings.finding import Finding
 from rushlight.diagnose.heap.slivers import FIX, Slivers, find_slivers
-from rushlight.diagnose.heap.survey import Survey
+from rushlight.diagnose.heap.survey import Survey, size_of
 from rushlight.diagnose.inspector import Occasion
 from rushlight.diagnose.listening import Subscriptions
-from rushlight.diagnose.shortage import MUCH
-from rushlight.memory.origin import Site
+from rushlight.diagnose.shortage import Crowd
+from rushlight.memory.origin import Origin, Site
 
 _MANY, _SOME_BYTES = 8, 8 << 20
 _SEVERAL, _LARGE = 4, 32 << 20
@@ -27,17 +25,21 @@ class Views(Detector):
     kind = "view"
 
     def listen(self, subscriptions: Subscriptions) -> None:
-        self._singles: dict[Site, tuple[weakref.ref[object], int]] = {}  # A buffer, and the peaks that it has seen.
-        self._large: dict[int, tuple[weakref.ref[object], int]] = {}  # A buffer, and the backward passes before it.
+        # Memory is known by the identity of its origin, which unlike its buffer outlasts a spill.
+        self._singles: dict[Site, tuple[Origin, int]] = {}  # With the peaks that it has seen.
+        self._large: dict[int, tuple[Origin, int]] = {}  # With the backward passes before it.
         subscriptions.add(self.inspector.surveyed, self._examine)
 
     def _examine(self, survey: Survey, occasion: Occasion) -> None:
-        for group in find_slivers(survey):
-            wasted, count, in_use = group.held - group.shown, len(group.blocks), group.blocks[0].allocator.allocated
+        groups = find_slivers(survey)
+        kept = {device: size_of(survey.kept(device)) for device in {group.blocks[0].allocator for group in groups}}
+        crowd = Crowd(survey, self.inspector.device) if groups and occasion is Occasion.SHORTAGE else None
+        for group in groups:
+            wasted, count, in_use = group.held - group.shown, len(group.blocks), kept[group.blocks[0].allocator]
             is_much = (count >= _MANY and wasted >= _SOME_BYTES) or (
                 wasted >= _LARGE and (count >= _SEVERAL or self._has_lasted(group, occasion))
             )
-            if (occasion is Occasion.SHORTAGE and wasted >= in_use * MUCH) or (
+            if (crowd is not None and crowd.is_much(crowd.wasted_by(group))) or (
                 is_much and wasted >= in_use * _LEAST_SHARE and not _is_one_steps_work(group)
             ):
                 self.findings.tell(Finding(self.kind, group.site, str(group.holder), wasted, group.describe(), FIX))
@@ -46,21 +48,18 @@ class Views(Detector):
 
     def _note_large_buffers(self, survey: Survey) -> None:
         """The peak that a buffer makes comes before any view of it, and may be the last."""
-        self._large = {key: each for key, each in self._large.items() if each[0]() is not None}
-        for block in survey.blocks.values():
-            if block.size >= _LARGE and block.lease is not None and (buffer := block.lease()) is not None:
-                self._large.setdefault(id(buffer), (weakref.ref(buffer), self.training.passes))
+        origins = [block.origin for block in survey.blocks.values() if block.size >= _LARGE and block.takes_room]
+        self._large = {id(origin): self._large.get(id(origin), (origin, self.training.passes)) for origin in origins}
 
     def _has_lasted(self, group: Slivers, occasion: Occasion) -> bool:
-        lease = group.blocks[0].lease
-        buffer = lease and lease()
-        if buffer is None or group.shown > group.held * _TINY_SHARE:
+        origin = group.blocks[0].origin
+        if group.shown > group.held * _TINY_SHARE:
             return False
-        earlier, peaks = self._singles.get(group.site, (lambda: None, 0))
-        peaks = (peaks if earlier() is buffer else 0) + (occasion is Occasion.PEAK)
-        self._singles[group.site] = weakref.ref(buffer), peaks
-        noted, passes = self._large.get(id(buffer), (lambda: None, 0))
-        is_old = noted() is buffer and self.training.passes - passes >= _MANY_PASSES
+        earlier, peaks = self._singles.get(group.site, (None, 0))
+        peaks = (peaks if earlier is origin else 0) + (occasion is Occasion.PEAK)
+        self._singles[group.site] = origin, peaks
+        noted, passes = self._large.get(id(origin), (None, 0))
+        is_old = noted is origin and self.training.passes - passes >= _MANY_PASSES
         return (peaks > 0 or is_old) and occasion is Occasion.END
 
 

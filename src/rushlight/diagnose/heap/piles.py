@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from rushlight.core.node import AccumulateGrad, Node, Pass
 from rushlight.diagnose.heap.paths import Path
-from rushlight.memory.allocator import Allocator
 from rushlight.memory.origin import Site
 from rushlight.memory.sizes import format_size
 
@@ -41,11 +40,6 @@ class Pile:
         self.window = window  # The most that the holder can have, if it is a bounded deque.
         self.nodes: list[Node] = []
         self.size = 0  # The bytes that only the graph holds, evicted ones too.
-        self.resident: Counter[Allocator | None] = Counter()
-
-    def add(self, allocator: Allocator | None, size: int) -> None:
-        self.size += size
-        self.resident[allocator] += size
 
     @functools.cached_property
     def members(self) -> list[Node]:

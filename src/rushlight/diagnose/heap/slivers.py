@@ -35,7 +35,7 @@ class Slivers(NamedTuple):
 def find_slivers(survey: Survey) -> list[Slivers]:
     groups: dict[tuple[int, Site], list[Block]] = defaultdict(list)
     for block in survey.blocks.values():
-        is_only_viewed = block.views and not block.is_needed and block.kind is Kind.OTHER and block.lease is not None
+        is_only_viewed = block.views and not block.is_needed and block.kind is Kind.OTHER and block.takes_room
         if is_only_viewed and _shown(block) <= block.size * _LARGEST_SHARE:
             _, (site, _), path = block.views[0]
             if block.views[0][0] and block.size >= 1024 and path.is_typeable:  # Small buffers are rounded up.

@@ -1,4 +1,4 @@
-"""Every live buffer, with its kind and its holder, at one moment."""
+"""Every live buffer and spilled value, with its kind and its holder, at one moment."""
 
 from __future__ import annotations
 
@@ -20,12 +20,13 @@ from rushlight.diagnose.heap.walk import Sighting, parameters_of, sight, state_o
 from rushlight.diagnose.kinds import Kind
 from rushlight.memory.allocator import Allocator, Lease, lease_of
 from rushlight.memory.keeper import keeper
-from rushlight.memory.origin import Origin
+from rushlight.memory.origin import SPILLED, Origin
 from rushlight.memory.values import Value
 from rushlight.ops.exchange import ForeignBytes
 
 NO_VARIABLE = "no variable (a value still being computed, or a reference cycle)"
 RECIPES = "the budget, to recompute evicted values from"
+PINNED = "pinned host memory, for what CUDA devices have spilled"
 
 _WORTH_A_SEARCH = 64 << 10  # With less than this unexplained, the libraries and the collector's lists are not searched.
 
@@ -38,13 +39,23 @@ class Block:
     def __init__(self, allocator: Allocator, lease: Lease | None, size: int, origin: Origin, holder: Path) -> None:
         self.allocator, self.size, self.origin, self.holder = allocator, size, origin, holder
         self.lease = lease  # None if it is evicted, or NumPy's.
-        self.is_evicted = False
+        self.value: Value | None = None  # None if only an array or a kernel has it.
+        self.is_evicted = self.is_spilled = False  # What is spilled is evicted too.
         self.kind = Kind.OTHER
         self.module: Path | None = None  # For a weight, its gradient and its state: the module that owns it.
         self.pile: Pile | None = None  # If the holder has it only through a graph.
         self.tensors: list[Sighting] = []  # Those over it that have names.
         self.views: list[tuple[int, Origin, Path]] = []  # The bytes, origin and name of each named view of it.
         self.is_needed = False  # Whether something other than those views needs it.
+
+    @property
+    def takes_room(self) -> bool:
+        """In the budget, or where that spills to."""
+        return self.lease is not None or self.is_spilled
+
+
+def size_of(blocks: Iterable[Block]) -> int:
+    return sum(block.size for block in blocks)
 
 
 class Survey:
@@ -68,7 +79,11 @@ class Survey:
             leases = [(allocator, lease) for allocator in keeper.allocators.values() for lease in allocator.leases()]
             history = keeper.history
             for_recipes = [*history.held, *(value for value in history.evictable if value.name is None)]
-        if thorough and self._unexplained(leases, for_recipes) >= _WORTH_A_SEARCH:
+            listed = [value for allocator in keeper.allocators.values() for value in _listed_values(allocator)]
+        for_recipes += [value for value in listed if value.name is None and value.recipe is not None]
+        holder = phrase(PINNED)
+        self._add_leases([each for each in leases if each[1].origin is SPILLED], holder)
+        if thorough and self._unexplained(leases, listed, for_recipes) >= _WORTH_A_SEARCH:
             walk.start_at(roots.library_roots())
             self._take_in()
             nodes = [each for each in gc.get_objects() if is_a(each, Node)]
@@ -78,9 +93,9 @@ class Survey:
         for value in for_recipes:
             self._mark(self._block(value, holder), Kind.SAVED_FOR_BACKWARD).is_needed = True
         holder = phrase(NO_VARIABLE)
-        for allocator, lease in leases:
-            if id(lease) not in self.blocks:
-                self.blocks[id(lease)] = Block(allocator, lease, lease.size, lease.origin, holder)
+        for value in listed:
+            self._block(value, holder)
+        self._add_leases(leases, holder)
         self._mark_optimizers()
 
     def block_of(self, storage: Storage) -> Block | None:
@@ -89,9 +104,22 @@ class Survey:
     def resident(self, allocator: Allocator) -> list[Block]:
         return [block for block in self.blocks.values() if block.lease is not None and block.allocator is allocator]
 
-    def _unexplained(self, leases: list[tuple[Allocator, Lease]], for_recipes: list[Value]) -> int:
+    def spilled(self, allocator: Allocator) -> list[Block]:
+        return [block for block in self.blocks.values() if block.is_spilled and block.allocator is allocator]
+
+    def kept(self, allocator: Allocator) -> list[Block]:
+        """Those that are resident or spilled."""
+        return [block for block in self.blocks.values() if block.takes_room and block.allocator is allocator]
+
+    def _add_leases(self, leases: list[tuple[Allocator, Lease]], holder: Path) -> None:
+        for allocator, lease in leases:
+            if id(lease) not in self.blocks:
+                self.blocks[id(lease)] = Block(allocator, lease, lease.size, lease.origin, holder)
+
+    def _unexplained(self, leases: list[tuple[Allocator, Lease]], listed: list[Value], for_recipes: list[Value]) -> int:
+        sizes = {_key(value): value.nbytes for value in listed} | {id(lease): lease.size for _, lease in leases}
         explained = set(map(_key, for_recipes))
-        return sum(lease.size for _, lease in leases if id(lease) not in self.blocks and id(lease) not in explained)
+        return sum(size for key, size in sizes.items() if key not in self.blocks and key not in explained)
 
     def _take_in(self) -> None:
         """Enter what the walk has found, then the graphs behind that, whose hooks and contexts may lead to more."""
@@ -113,13 +141,15 @@ class Survey:
             self._claim_groups([(tensor.node, path) for tensor, path in tensors if tensor.node is not None] + nodes)
 
     def _block(self, value: Value, holder: Path, pile: Pile | None = None) -> Block:
-        lease = _lease_under(value.buffer)
+        lease = _lease_for(value)
         key = id(lease or value)
         block = self.blocks.get(key)
         if block is None:
             size = value.nbytes if lease is None else lease.size
             block = self.blocks[key] = Block(value.allocator, lease, size, value.origin, holder)
-            block.pile, block.is_evicted = pile, value.buffer is None
+            block.pile, block.is_evicted = pile, value.buffer is None and lease is None
+            block.is_spilled = block.is_evicted and value.copy is not None
+        block.value = block.value or value
         return block
 
     def _mark(self, block: Block, kind: Kind) -> Block:
@@ -216,7 +246,7 @@ class Survey:
         block = self._block(tensor.storage.value, path, pile)
         block.is_needed = True
         if is_new:
-            pile.add(block.allocator if block.lease else None, block.size)
+            pile.size += block.size
         if is_new or 2 * _bytes_seen(tensor) >= block.size:  # A batch does not make its data set an activation.
             self._mark(block, Kind.SAVED_FOR_BACKWARD)
         return block
@@ -231,7 +261,18 @@ class Survey:
 
 
 def _key(value: Value) -> int:
-    return id(_lease_under(value.buffer) or value)
+    return id(_lease_for(value) or value)
+
+
+def _lease_for(value: Value) -> Lease | None:
+    """A value that is on its way out or back in has no buffer, but takes up one."""
+    return _lease_under(value.copy.staged if value.buffer is None and value.copy is not None else value.buffer)
+
+
+def _listed_values(allocator: Allocator) -> list[Value]:
+    """Those that spilling knows of, and that take room. No variable need lead to them."""
+    values = [reference() for reference in list(allocator.values)]
+    return [value for value in values if value is not None and (value.copy is not None or _lease_for(value))]
 
 
 def _bytes_seen(tensor: Sighting) -> int:

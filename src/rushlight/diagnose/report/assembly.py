@@ -8,12 +8,13 @@ from typing import Generic, TypeVar
 
 from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.findings.finding import Finding
+from rushlight.diagnose.heap.survey import PINNED
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.report import document
 from rushlight.diagnose.report.journal import Journal, Key
 from rushlight.diagnose.report.recorder import Recorder
 from rushlight.diagnose.source import source_around, source_line
-from rushlight.memory.origin import NOWHERE, Site, short_path
+from rushlight.memory.origin import NOWHERE, SPILLED, Site, short_path
 
 Item = TypeVar("Item")
 
@@ -57,6 +58,7 @@ def _device(recorder: Recorder, journal: Journal) -> document.DeviceRecord:
         "budget_bytes": allocator.budget,
         "evicted_bytes": allocator.evicted_bytes,
         "recomputed_bytes": allocator.recomputed_bytes,
+        "spilled_bytes": allocator.spilled_bytes,
     }
 
 
@@ -70,7 +72,7 @@ def page(recorder: Recorder, report: document.Report) -> document.Page:
     sites, keys = _Numbering[Site](), _Numbering[Key]()
 
     def line(site: Site) -> int:
-        return -1 if site == NOWHERE else sites[site]
+        return sites[site] if site.line else -1
 
     timelines: list[document.Timeline] = []
     for device in sorted(report["devices"], key=lambda device: -device["peak_bytes"]):
@@ -122,6 +124,8 @@ def _holder(recorder: Recorder, key: Key) -> str:
     if key in recorder.holders:
         return recorder.holders[key][1]
     kind, site = key
+    if site == SPILLED[0]:
+        return PINNED
     if kind is Kind.SAVED_FOR_BACKWARD:
         return "the graph"
     return "a kernel's scratch" if site == NOWHERE else "the backward pass" if site in recorder.backward_sites else ""

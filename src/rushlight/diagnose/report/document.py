@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 VERSION = 1
 
@@ -29,8 +29,9 @@ class DeviceRecord(TypedDict):
     peak_reserved_bytes: int  # The same, and the cache.
     peak_by_kind: dict[str, int]
     budget_bytes: int | None
-    evicted_bytes: int
+    evicted_bytes: int  # Whether to be recomputed or read back.
     recomputed_bytes: int
+    spilled_bytes: NotRequired[int]  # Written out, over the whole run. Reports from before spilling lack it.
 
 
 class Report(TypedDict):

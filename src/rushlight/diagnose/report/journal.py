@@ -10,13 +10,16 @@ import heapq
 import itertools
 import operator
 import time
+import weakref
 from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
+from rushlight.backends.interface import Array
 from rushlight.diagnose.kinds import Kind
-from rushlight.memory.allocator import Allocator, Lease
+from rushlight.memory.allocator import Allocator, Lease, lease_of
 from rushlight.memory.origin import Site
+from rushlight.memory.values import Value
 
 _CHUNK = 1900  # Allocations.
 _EXACT_CHUNKS = 2  # At each end.
@@ -139,6 +142,7 @@ class Journal:
         self._books = _Books()
         self._coarse: list[Moment] = []
         self._stride = _FIRST_STRIDE
+        self._last_leases: weakref.WeakKeyDictionary[Value, Lease] = weakref.WeakKeyDictionary()  # Of spilled values.
 
     def allocated(self, lease: Lease) -> None:
         if len(self._chunk.places) == _CHUNK:
@@ -163,6 +167,22 @@ class Journal:
         if chunk := self._waiting_chunk_of(lease):
             chunk.details[(lease.number - chunk.first) * _FIELDS] = lease.origin[0]
         self.mark(lease, Kind.SAVED_FOR_BACKWARD)
+
+    def spilled(self, value: Value) -> None:
+        if (lease := self.lease_for(value)) is not None:
+            self._last_leases[value] = lease
+
+    def read_back(self, value: Value, buffer: Array) -> None:
+        earlier, lease = self.lease_for(value), lease_of(buffer)
+        if lease is not None:
+            self._last_leases[value] = lease
+            self.mark(lease, _OTHER if earlier is None else earlier.note)
+
+    def lease_for(self, value: Value) -> Lease | None:
+        """The one that bears its kind. While it is spilled, that is its last buffer's."""
+        if value.buffer is not None:
+            return lease_of(value.buffer)
+        return None if value.copy is None else self._last_leases.get(value)
 
     def mark(self, lease: Lease, kind: Kind) -> None:
         """It is of this kind, and as far as can still be said, always was."""

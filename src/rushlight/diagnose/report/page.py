@@ -81,6 +81,7 @@ def _device(device: DeviceRecord) -> str:
         "Budget": "none" if budget is None else format_size(budget),
         "Evicted": format_size(device["evicted_bytes"]),
         "Recomputed": format_size(device["recomputed_bytes"]),
+        "Spilled": format_size(device.get("spilled_bytes", 0)),
     }
     cells = "".join(f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in figures.items())
     return f'<dl class="figures">{cells}</dl>'

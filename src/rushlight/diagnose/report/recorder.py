@@ -22,7 +22,7 @@ from rushlight.diagnose.listening import Subscriptions
 from rushlight.diagnose.report.document import PHASES
 from rushlight.diagnose.report.graph import GraphSketch, sketch
 from rushlight.diagnose.report.journal import Journal, Key, Stage
-from rushlight.memory.allocator import Allocator, Lease, lease_of
+from rushlight.memory.allocator import Allocator, Lease
 from rushlight.memory.cuda import on_opening
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Site
@@ -104,9 +104,9 @@ class Recorder:
     def _mark(self, tensor: Tensor, kind: Kind) -> tuple[Journal, Lease] | None:
         """Return where it is entered, if its kind has changed."""
         value = tensor._storage.value
-        lease = None if value.buffer is None else lease_of(value.buffer)
         journal: Any = value.allocator.journal
-        if lease is None or journal is None or lease.note <= kind:
+        lease = None if journal is None else journal.lease_for(value)
+        if lease is None or lease.note <= kind:
             return None
         with keeper.lock:
             journal.mark(lease, kind)
@@ -187,13 +187,14 @@ class Recorder:
         groups: dict[Key, list[Block]] = defaultdict(list)
         for block in survey.blocks.values():
             journal = self.journals.get(block.allocator.device)
-            if block.lease is not None and journal is not None:
+            lease = block.lease or (journal.lease_for(block.value) if journal and block.value else None)
+            if lease is not None and journal is not None:
                 if block.kind < Kind.SAVED_FOR_BACKWARD:
-                    journal.mark(block.lease, block.kind)
+                    journal.mark(lease, block.kind)
                 # One step's graph is held by whichever variable happens to be newest, and that name says nothing.
                 is_piled = block.pile is not None and (block.pile.is_stepwise or block.pile.is_waiting)
-                if block.holder.is_typeable and (is_piled or block.lease.note is not Kind.SAVED_FOR_BACKWARD):
-                    groups[block.lease.note, block.origin[0]].append(block)
+                if block.holder.is_typeable and (is_piled or lease.note is not Kind.SAVED_FOR_BACKWARD):
+                    groups[lease.note, block.origin[0]].append(block)
         for key, blocks in groups.items():
             size = sum(block.size for block in blocks)
             # After a failure, all that the frames held has a traceback for its holder.

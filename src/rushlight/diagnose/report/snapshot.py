@@ -49,7 +49,7 @@ class _Snapshot:
     def _buffer(self, number: int, size: int, *sites: Site) -> dict[str, Any]:
         if number not in self._buffers:
             if sites not in self._frames:
-                known = [each for each in dict.fromkeys(sites) if each != NOWHERE]
+                known = [each for each in dict.fromkeys(sites) if each.line]
                 self._frames[sites] = [
                     {"filename": each.file, "line": each.line, "name": source_line(each)} for each in known
                 ]

@@ -8,6 +8,7 @@ import weakref
 from rushlight.backends.cuda.interface import Device, Event, Stream
 from rushlight.backends.interface import Array
 from rushlight.memory.allocator import Allocator
+from rushlight.memory.origin import SPILLED
 from rushlight.memory.sizes import format_size
 from rushlight.memory.spill.settings import settings
 
@@ -83,7 +84,7 @@ class PinnedStore:
         settings.require_room(total, budget)
         if settings.limit is None and 2 * total > host.backend.capacity():
             raise OSError(f"it takes no more than half of the host's {format_size(host.backend.capacity())}")
-        token = host.set_aside_if_it_fits(size)
+        token = host.set_aside_if_it_fits(size, SPILLED)
         if token is None:
             raise OSError(f"the host's budget of {format_size(host.limit or 0)} is full")
         try:

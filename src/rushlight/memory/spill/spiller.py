@@ -80,6 +80,8 @@ class Spiller:
             copy.staged, copy.transfer = value.buffer, copy.slot.write(value.buffer)
             self._outgoing[copy] = value.nbytes
             self._allocator.spilled_bytes += value.nbytes
+        if self._allocator.journal is not None:
+            self._allocator.journal.spilled(value)
         self._history.evictable.pop(value, None)
         value.copy, value.buffer = copy, None
         self._allocator.evicted_bytes += value.nbytes
@@ -141,7 +143,7 @@ class Spiller:
         if copy is None or copy in self._outgoing:
             self.load(value)
             return
-        buffer = self._allocator.allocate(value.nbytes, value.origin)
+        buffer = self._buffer_for(value)
         self._incoming[copy] = value.nbytes
         copy.staged, copy.transfer = buffer, copy.slot.read(buffer, at_once=False)
 
@@ -153,7 +155,7 @@ class Spiller:
         if copy in self._outgoing:
             self._finish_write(copy)
         elif not self._finish_read(copy):
-            buffer = self._allocator.allocate(value.nbytes, value.origin)
+            buffer = self._buffer_for(value)
             try:
                 copy.slot.read(buffer, at_once=True).finish()
             except OSError as error:
@@ -165,12 +167,16 @@ class Spiller:
             copy.staged = buffer
         # In this order, no interrupt can leave a buffer both staged and open to writes.
         staged, copy.staged = copy.staged, None
-        was_written = self._outgoing.pop(copy, None) is not None
+        self._outgoing.pop(copy, None)
         self._incoming.pop(copy, None)
         if value.buffer is None and staged is not None:
             self._history.give_buffer(value, staged)
-            if not was_written:
-                self._allocator.note_restored(staged, value.origin)
+
+    def _buffer_for(self, value: Value) -> Array:
+        buffer = self._allocator.allocate(value.nbytes, value.origin)
+        if self._allocator.journal is not None:
+            self._allocator.journal.read_back(value, buffer)
+        return buffer
 
     def _finish_write(self, copy: Copy) -> None:
         if copy.transfer is None:
