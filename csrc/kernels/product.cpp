@@ -209,7 +209,7 @@ Grid cut_result(const Product& product, Method method, int64_t count, int thread
 }
 
 // c = beta addend + alpha (the sum of `count` matrices like `sum`, which lie `distance` elements apart).
-// If there are several, their rows are contiguous.
+// If there are several, their rows are contiguous. Either `sum` or `addend` may be c.
 template <class T>
 void finish(Matrix<T> sum, int64_t count, int64_t distance, T alpha, T beta, Matrix<const T> addend, Matrix<T> c) {
   for (int64_t i = 0; i < c.rows; ++i) {
@@ -217,9 +217,10 @@ void finish(Matrix<T> sum, int64_t count, int64_t distance, T alpha, T beta, Mat
     for (int64_t piece = 1; piece < count; ++piece) {
       for (int64_t j = 0; j < c.cols; ++j) row[j] += row[piece * distance + j];
     }
-    for (int64_t j = 0; j < c.cols; ++j) c(i, j) = alpha * sum(i, j);
+    const Matrix<T> scaled = addend.data ? sum : c;
+    for (int64_t j = 0; j < c.cols; ++j) scaled(i, j) = alpha * sum(i, j);
     if (!addend.data) continue;
-    for (int64_t j = 0; j < c.cols; ++j) c(i, j) += beta * addend(i, j);
+    for (int64_t j = 0; j < c.cols; ++j) c(i, j) = sum(i, j) + beta * addend(i, j);
   }
 }
 
@@ -278,6 +279,7 @@ void multiply(Product& product, T alpha, T beta, Scratch scratch) {
 }
 
 // Either operand may be a vector, as in `matmul`. `out` has fewer than kMaxDims dimensions.
+// If alpha and beta are 1, `addend` may be `out`.
 void product(bool transpose_left, bool transpose_right, double alpha, double beta, const Array& left,
              const Array& right, const Array& addend, const Array& out, Scratch scratch) {
   Product product{left, right, beta == 0 ? Array{} : addend, out};

@@ -22,6 +22,9 @@ SIZES = [
     (8, 70, 300),
     (19, 530, 101),  # If both run along the depth, the few rows are what is packed.
 ]
+# Their gradients take each method of the tuned kernel: tiles, pieces of the depth, dots, and streaming.
+SHARED_SIZES = [(13, 0, 9), (37, 300, 83), (1100, 20, 35), (3, 40, 600), (7, 300, 20)]
+SHARED_SHAPES = [((9,), (9,)), ((4, 9), (9,)), ((9,), (2, 9, 4)), ((2, 4, 9), (9, 3)), ((2, 1, 4, 9), (2, 3, 9, 5))]
 
 
 def in_each_layout(torch, a, b):
@@ -50,6 +53,21 @@ def summed_product(torch, a, b):
     return (a @ b).sum(), (a @ b).sum(0), (a @ b).mean(1)
 
 
+def with_shared_operands(torch, a, b):
+    """All gradients but the first are added in place, to totals of either layout."""
+    a_turned, b_turned = a.t().contiguous().t(), b.t().contiguous().t()
+    return [a @ b, a @ b_turned, a_turned @ b, a_turned @ b_turned]
+
+
+def twice(torch, a, b):
+    return a @ b + 2 * (a @ b)
+
+
+def powers(torch, x):
+    y = x.tanh()
+    return y @ y @ y + y @ y
+
+
 def product_into(torch, a, b, out):
     return torch.matmul(a, b, out=out), out
 
@@ -58,6 +76,9 @@ MISMATCH = r"cannot be multiplied \(2x3 and 4x5\)"
 
 ROWS = [
     Row(in_each_layout, [sample(floats(m, k), floats(k, n)) for m, k, n in SIZES]),
+    Row(with_shared_operands, [sample(floats(m, k), floats(k, n)) for m, k, n in SHARED_SIZES]),
+    Row(twice, [sample(floats(*left), floats(*right)) for left, right in SHARED_SHAPES]),
+    Row(powers, [sample(floats(9, 9)), sample(floats(2, 5, 5))]),
     Row(between_heads, [sample(floats(2, 50, 3 * 3 * 20), 3)]),
     Row(with_batch_inside, [sample(floats(3, 40, 20), floats(n, 20), floats(3, n)) for n in (2, 35)]),
     Row("bmm", [sample(floats(1501, 3, 5), floats(1501, 5, 7))], name="many_tiny_products"),

@@ -45,6 +45,8 @@ class BackwardPass:
         self._pass = Pass(here(3)[0], self._create_graph, self._retain_graph)
         self._waiting: dict[Node, Slots] = {}
         self._added: set[AccumulateGrad] = set()  # Leaves whose `.grad` a rule has added to.
+        self._order: list[Node] = []  # Those that have yet to run.
+        self._in_use: set[int] | None = None  # The `id` of each storage that they will read.
         self._found: dict[Goal, Tensor] = {}
         self._link: tuple[Site, Site] | None = None  # Where the first freed node was made, and where it is used.
 
@@ -52,6 +54,7 @@ class BackwardPass:
         """Return the gradients of the goals, unless they are being accumulated."""
         roots = [edge_to(output) for output in outputs]
         order, users = _explore([node for node, _ in roots])
+        self._order = order
         events.backward_began(self._pass, outputs, order)
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
         try:
@@ -191,14 +194,23 @@ class BackwardPass:
             slots: Any = self._waiting.get(target)
             if slots is not None and slots[output] is not None:
                 if _is_alike(slots[output]._spec, spec):
-                    if not (slots[output]._spec.is_dense and self._claim(slots, output)):
+                    is_ours = bool(totals) and any(each is slots[output] for each in totals.values())  # As in x @ x.
+                    if not (is_ours or (slots[output]._spec.is_dense and self._claim(slots, output))):
                         slots[output] = uninitialized(slots[output]._spec.like()).copy_(slots[output])
                     totals[place] = slots[output]
-            elif type(target) is AccumulateGrad and self._accumulate and _takes_parts(target, spec, node, grads):
-                assert target.variable._grad is not None
-                totals[place] = target.variable._grad
-                self._added.add(target)
+            elif type(target) is AccumulateGrad and self._accumulate and _takes_parts(target, spec):
+                total = target.variable._grad
+                if total is not None and not self._will_read(total, node, grads):
+                    totals[place] = total
+                    self._added.add(target)
         return totals
+
+    def _will_read(self, total: Tensor, node: Node, grads: Slots) -> bool:
+        """Whether `node` or a later one takes a leaf's `.grad` for an operand or a gradient."""
+        if self._in_use is None:
+            groups = grads, node.holdings(), *self._waiting.values(), *(each.holdings() for each in self._order)
+            self._in_use = {id(each._storage) for group in groups for each in group if isinstance(each, Tensor)}
+        return id(total._storage) in self._in_use or (grads[0] is not None and grads[0]._storage is total._storage)
 
     def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
         for output, table in hooks.on_gradient.items():
@@ -334,12 +346,10 @@ def _is_alike(a: Spec, b: Spec) -> bool:
     return a is b or (a.shape, a.dtype, a.device) == (b.shape, b.dtype, b.device)
 
 
-def _takes_parts(accumulator: AccumulateGrad, spec: Spec, node: Node, grads: Slots) -> bool:
-    """Whether `node` may add straight to a leaf's `.grad`: no hook wants the sum first, and `node` does not read it."""
+def _takes_parts(accumulator: AccumulateGrad, spec: Spec) -> bool:
+    """Whether a rule may add straight to a leaf's `.grad`: it is dense, and no hook wants the sum first."""
     leaf = accumulator.variable
     total = leaf._grad
     if total is None or leaf._hooks is not None or accumulator.hooks is not None or not leaf._requires_grad:
         return False
-    if total._requires_grad or not total._spec.is_dense or not _is_alike(total._spec, spec):
-        return False
-    return not any(getattr(each, "_storage", None) is total._storage for each in (*grads, *node.holdings()))
+    return not total._requires_grad and total._spec.is_dense and _is_alike(total._spec, spec)

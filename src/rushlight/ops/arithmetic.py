@@ -262,6 +262,14 @@ def add_into(total: Tensor, term: Tensor) -> Tensor:
     return update(_ADD, total, term) if total._spec is term._spec else total.add_(term)
 
 
+def add_part(total: Tensor | None, part: Tensor) -> Tensor:
+    """For a rule that takes a `total`, but has had to compute its `part` of the gradient separately."""
+    if total is None:
+        return part
+    shape = total._spec.shape
+    return update(_ADD, total, part if part._spec.shape == shape else part.sum_to_size(shape))
+
+
 def sub(input: Operand, other: Operand, *old: Tensor, alpha: Number = 1, out: Tensor | None = None) -> Tensor:
     if old:
         alpha, other = _factor_first("sub", "alpha", alpha, (other, *old), 1)

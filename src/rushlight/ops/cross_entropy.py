@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, require_floating, require_same_dtype, tensor_spec
-from rushlight.core.dispatch import apply, apply_many
+from rushlight.core.dispatch import apply_many, consume_saved
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
@@ -59,6 +59,7 @@ class CrossEntropy(Op):
     smoothing: float
     results = ("out", "normalizers")
     node_name = "NllLossBackward0"
+    spends = "x"
 
     def infer(self, x: Spec, target: Spec, weight: Spec | None) -> tuple[Spec, Spec]:
         _check_class_indices("cross_entropy", x, target, weight)
@@ -68,7 +69,7 @@ class CrossEntropy(Op):
     def grad_x(self, grad: Tensor, x: Tensor, target: Tensor, weight: Tensor | None, normalizers: Tensor) -> Tensor:
         if not is_grad_enabled():
             op = CrossEntropyBackward(self.reduction, self.ignore_index, self.smoothing)
-            return apply(op, grad.contiguous(), x, target, weight, normalizers)
+            return consume_saved(op, x, grad.contiguous(), x, target, weight, normalizers)
         classes, target = x.shape[1], target.unsqueeze(1)
         ignored, weight = target == self.ignore_index, x.new_ones(classes) if weight is None else weight
         indices = target.masked_fill(ignored, 0)
@@ -85,6 +86,8 @@ class CrossEntropy(Op):
 
 @primitive
 class CrossEntropyBackward(Op):
+    """Its kernels allow `out` to be `x`."""
+
     reduction: str
     ignore_index: int
     smoothing: float

@@ -17,6 +17,7 @@ from rushlight.core.formats import contiguous_format
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor, read
+from rushlight.ops.arithmetic import add_part
 from rushlight.ops.copying import clone
 from rushlight.ops.destination import deliver
 from rushlight.ops.joining import stack
@@ -26,6 +27,10 @@ from rushlight.ops.spellings import numpy_spellings
 def _require_indices(name: str, index: Spec) -> None:
     if index.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"{name}: expected indices of dtype int64 or int32, but got {index.dtype}")
+
+
+def _or_zeros(total: Tensor | None, grad: Tensor, x: Spec) -> Tensor:
+    return grad.new_zeros(x.shape) if total is None else total
 
 
 @primitive
@@ -40,9 +45,9 @@ class IndexSelect(Op):
             raise IndexError(f"{self.kernel}: cannot index dimension {self.dim} of shape {x.shape}, which is empty")
         return x.new((*x.shape[: self.dim], *index.shape, *x.shape[self.dim + 1 :]))
 
-    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor) -> Tensor:
+    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
         slices = grad.reshape(x_spec.with_size(self.dim, index.numel()).shape)
-        return apply_inplace(IndexAdd(self.dim), grad.new_zeros(x_spec.shape), index.reshape(-1), slices)
+        return apply_inplace(IndexAdd(self.dim), _or_zeros(total, grad, x_spec), index.reshape(-1), slices)
 
 
 @primitive
@@ -54,14 +59,20 @@ class Embedding(IndexSelect):
     def parameters(self) -> dict[str, int]:
         return {"dim": 0}
 
-    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor) -> Tensor:
-        rows = IndexSelect.grad_x(self, grad, x_spec, index)
+    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
+        if total is not None and not self.by_frequency:
+            if self.padding is None:
+                return IndexSelect.grad_x(self, grad, x_spec, index, total)
+            before = total[self.padding].clone()
+            IndexSelect.grad_x(self, grad, x_spec, index, total)[self.padding].copy_(before)
+            return total
+        rows = IndexSelect.grad_x(self, grad, x_spec, index, None)
         if self.by_frequency:
             uses = index.new_zeros(len(rows)).index_add_(0, index.reshape(-1), index.new_ones(index.numel()))
             rows.div_(uses.clamp_(min=1).unsqueeze(1))
         if self.padding is not None:
             rows[self.padding].zero_()
-        return rows
+        return add_part(total, rows)
 
 
 @primitive
@@ -103,8 +114,8 @@ class Gather(Op):
         _check_along("gather", x, self.dim, index)
         return x.new(index.shape)
 
-    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor) -> Tensor:
-        return apply_inplace(ScatterAdd(self.dim), grad.new_zeros(x_spec.shape), index, grad)
+    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
+        return apply_inplace(ScatterAdd(self.dim), _or_zeros(total, grad, x_spec), index, grad)
 
 
 @dataclasses.dataclass
@@ -153,8 +164,8 @@ class Index(Op):
     def infer(self, x: Spec, positions: Spec) -> Spec:
         return x.new(_picked_shape(x, self.dim, positions))
 
-    def grad_x(self, grad: Tensor, x_spec: Spec, positions: Tensor) -> Tensor:
-        return apply_inplace(IndexPut(self.dim, self.axes, True), grad.new_zeros(x_spec.shape), positions, grad)
+    def grad_x(self, grad: Tensor, x_spec: Spec, positions: Tensor, total: Tensor | None) -> Tensor:
+        return apply_inplace(IndexPut(self.dim, self.axes, True), _or_zeros(total, grad, x_spec), positions, grad)
 
 
 @primitive

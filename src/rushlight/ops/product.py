@@ -14,12 +14,13 @@ from typing import Any, ClassVar
 from rushlight.backends.interface import Number, Shape
 from rushlight.core import dtypes
 from rushlight.core.checks import require_same_dtype, tensor_spec
-from rushlight.core.dispatch import apply
+from rushlight.core.dispatch import apply, mutate
 from rushlight.core.numbers import fit_number
 from rushlight.core.old import warn_once
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor
+from rushlight.ops.arithmetic import add_part
 from rushlight.ops.destination import deliver
 from rushlight.ops.precision import cuda_narrow, cuda_widest
 
@@ -76,27 +77,28 @@ class Matmul(Op):
     def flops(self, left: Spec, right: Spec, addend: Spec | None) -> int:
         return 2 * self.infer(left, right, addend).numel * left.shape[-2 if self.transpose_left else -1]
 
-    def grad_left(self, grad: Tensor, right: Tensor, left_spec: Spec) -> Tensor:
+    def grad_left(self, grad: Tensor, right: Tensor, left_spec: Spec, total: Tensor | None) -> Tensor:
         if right._spec.ndim == 1:
             grad, right = grad.unsqueeze(-1), right.unsqueeze(0 if self.transpose_right else 1)
         if left_spec.ndim == 1:
-            return self.grad_left(grad.unsqueeze(-2), right, left_spec.new((1, *left_spec.shape))).squeeze(-2)
+            row = left_spec.new((1, *left_spec.shape))
+            return add_part(total, self.grad_left(grad.unsqueeze(-2), right, row, None).squeeze(-2))
         if self.transpose_left:
-            return apply(_gradient(self.transpose_right, True, self.alpha, left_spec), right, grad, None)
-        return apply(_gradient(False, not self.transpose_right, self.alpha, left_spec), grad, right, None)
+            return _onto(total, _gradient(self.transpose_right, True, self.alpha, left_spec), right, grad)
+        return _onto(total, _gradient(False, not self.transpose_right, self.alpha, left_spec), grad, right)
 
-    def grad_right(self, grad: Tensor, left: Tensor, right_spec: Spec) -> Tensor:
+    def grad_right(self, grad: Tensor, left: Tensor, right_spec: Spec, total: Tensor | None) -> Tensor:
         if right_spec.ndim == 1:
             dim = 0 if self.transpose_right else 1
             matrix = right_spec.new((*right_spec.shape, 1) if dim else (1, *right_spec.shape))
-            return self.grad_right(grad.unsqueeze(-1), left, matrix).squeeze(dim)
+            return add_part(total, self.grad_right(grad.unsqueeze(-1), left, matrix, None).squeeze(dim))
         if left._spec.ndim == 1:
             grad, left = grad.unsqueeze(-2), left.unsqueeze(0)
         elif right_spec.ndim == 2 < left._spec.ndim and not self.transpose_left:
             grad, left = _as_rows(grad), _as_rows(left)  # The product then sums over the batch, too.
         if self.transpose_right:
-            return apply(_gradient(True, self.transpose_left, self.alpha, right_spec), grad, left, None)
-        return apply(_gradient(not self.transpose_left, False, self.alpha, right_spec), left, grad, None)
+            return _onto(total, _gradient(True, self.transpose_left, self.alpha, right_spec), grad, left)
+        return _onto(total, _gradient(not self.transpose_left, False, self.alpha, right_spec), left, grad)
 
     def grad_addend(self, grad: Tensor) -> Tensor:
         return grad if self.beta == 1 else grad * self.beta
@@ -137,6 +139,25 @@ class Baddbmm(Bmm):
     kernel = "product"
 
 
+@primitive
+class AddProduct(Op):
+    """`total += left @ right`, for `mutate`. The addend is `total` again, which kernels allow if nothing is scaled."""
+
+    transpose_left: bool
+    transpose_right: bool
+
+    kernel = "product"
+
+    def parameters(self) -> dict[str, Any]:
+        return {**vars(self), "alpha": 1, "beta": 1}
+
+    def infer(self, total: Spec, left: Spec, right: Spec, addend: Spec) -> Spec:
+        return total
+
+    def flops(self, total: Spec, left: Spec, right: Spec, addend: Spec) -> int:
+        return 2 * total.numel * left.shape[-2 if self.transpose_left else -1]
+
+
 @functools.lru_cache(maxsize=1024)
 def _gradient(transpose_left: bool, transpose_right: bool, alpha: Number, operand: Spec) -> Matmul:
     """The product that gives the gradient of `operand`.
@@ -145,6 +166,26 @@ def _gradient(transpose_left: bool, transpose_right: bool, alpha: Number, operan
     """
     like = operand.like()
     return Matmul("matmul", transpose_left, transpose_right, alpha, like=like if 1 in like.strides[-2:] else None)
+
+
+def _onto(total: Tensor | None, op: Matmul, left: Tensor, right: Tensor) -> Tensor:
+    """The product; or given a `total`, add it to that."""
+    if total is None:
+        return apply(op, left, right, None)
+    if (fused := _fused(total._spec, op, left._spec, right._spec)) is None:
+        return add_part(total, apply(op, left, right, None))
+    mutate(fused, (total,), left, right, total)
+    return total
+
+
+@functools.lru_cache(maxsize=1024)
+def _fused(total: Spec, op: Matmul, left: Spec, right: Spec) -> AddProduct | None:
+    """None if the product must first be scaled or summed over a batch, or if adding it afterwards is cheaper."""
+    if op.alpha != 1 or op.infer(left, right, None).shape != total.shape or 1 not in total.strides[-2:]:
+        return None
+    if total.dtype.itemsize < 4 and total.device.type == "cpu":  # The kernel would work on wide copies of the total.
+        return None
+    return AddProduct(op.transpose_left, op.transpose_right)
 
 
 def _as_rows(x: Tensor) -> Tensor:

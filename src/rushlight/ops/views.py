@@ -15,6 +15,7 @@ from rushlight.core.dispatch import apply_view
 from rushlight.core.op import ViewOp, primitive
 from rushlight.core.spec import Size, Spec, broadcast_shapes, contiguous_strides
 from rushlight.core.tensor import Tensor, new_tensor, read
+from rushlight.ops.arithmetic import add_part
 from rushlight.ops.creation import arange
 from rushlight.ops.spellings import ints_argument, numpy_spellings, unpacked
 
@@ -150,7 +151,9 @@ class Select(ViewOp):
             raise IndexError(f"index {self.index} is out of bounds for dimension {dim} with size {size}")
         return [(_reordered(x, [d for d in range(x.ndim) if d != dim]), self.index % size * x.strides[dim])]
 
-    def grad_x(self, grad: Tensor, x_spec: Spec) -> Tensor:
+    def grad_x(self, grad: Tensor, x_spec: Spec, total: Tensor | None) -> Tensor:
+        if total is not None:
+            return add_part(apply_view(self, total), grad)
         whole = grad.new_zeros(x_spec.shape)
         apply_view(self, whole).copy_(grad)
         return whole

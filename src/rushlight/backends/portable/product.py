@@ -30,7 +30,7 @@ def product(
     dtype = working_dtype(out.dtype)
     left = left.swapaxes(-1, -2) if transpose_left else left
     right = right.swapaxes(-1, -2) if transpose_right and right.ndim > 1 else right
-    result = out if dtype == out.dtype else xp.empty(out.shape, dtype)
+    result = out if dtype == out.dtype and addend is None else xp.empty(out.shape, dtype)  # The addend may be `out`.
     xp.matmul(left.astype(dtype, copy=False), right.astype(dtype, copy=False), out=result)
     if alpha != 1:
         result *= alpha

@@ -54,9 +54,10 @@ def product(
     workspace = scratch.reserve(workspace_size)
     fetch_left, fetch_right = scratch.stage(a, wanted[0]), scratch.stage(b, wanted[1])
     start_from = plan_copy(addend, out) if addend is not None and beta else None
+    may_be_out = addend == out
 
     def run(left: DeviceArray, right: DeviceArray, addend: DeviceArray, out: DeviceArray, spare: DeviceArray) -> None:
-        if start_from:
+        if start_from and not (may_be_out and addend.address == out.address):
             start_from(addend, out)
         handle.prepare(spare.address + workspace, workspace_size)
         multiply(fetch_left(left, spare.address), fetch_right(right, spare.address), out.address)
