@@ -20,17 +20,28 @@ namespace rushlight {
 namespace {
 
 constexpr int64_t kChunk = 512 << 10;  // Summed while the processor's cache still holds it.
+constexpr int64_t kBlock = 4096;
 
-// It runs at the speed of memory, and shows a block that is lost or stale.
-uint64_t sum_of_words(const char* bytes, int64_t count) {
-  uint64_t sum = 0, word;
+// The high halves are also summed apart, since round doubles would overflow the plain sum to nothing.
+uint64_t sum_of_block(const char* bytes, int64_t count) {
+  uint64_t sum = 0, high = 0, word;
   for (; count >= 8; bytes += 8, count -= 8) {
     std::memcpy(&word, bytes, 8);
     sum += word;
+    high += word >> 32;
   }
   word = 0;
   std::memcpy(&word, bytes, count);
-  return sum + word;
+  return sum + word + high * 0xBF58476D1CE4E5B8;
+}
+
+// It runs at the speed of memory, and shows a block that is lost, stale or out of place.
+uint64_t extend_checksum(uint64_t checksum, const char* bytes, int64_t count) {
+  for (int64_t start = 0; start < count; start += kBlock) {
+    checksum = (checksum + sum_of_block(bytes + start, std::min(kBlock, count - start))) * 0x9E3779B97F4A7C15;
+    checksum ^= checksum >> 32;
+  }
+  return checksum;
 }
 
 class Transfer {
@@ -73,7 +84,7 @@ class Transfer {
       for (int64_t within = 0; within < length && done < size;) {
         const int64_t count = std::min({kChunk, length - within, size - done});
         if ((error = move(bytes + done, count, start + within))) return;
-        checksum = checksum * 0x9E3779B97F4A7C15 + sum_of_words(bytes + done, count);
+        checksum = extend_checksum(checksum, bytes + done, count);
         within += count;
         done += count;
       }

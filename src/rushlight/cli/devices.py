@@ -31,12 +31,14 @@ def emulate_cuda(option: str) -> None:
 
 def set_spilling(place: str | None, limit: str | None) -> None:
     """What the options leave open, the environment decides. Child processes get the outcome through it."""
+    sources = spilling.PLACE if place is None else "--spill", spilling.LIMIT if limit is None else "--spill-limit"
     place = os.environ.get(spilling.PLACE) or "auto" if place is None else place
     limit = os.environ.get(spilling.LIMIT) or None if limit is None else limit
-    try:
-        memory.set_spill(place.lower() if place.lower() in ("auto", "off") else place, limit)
-    except ValueError as error:
-        raise UsageError(f"--spill: {error}") from None
+    for source, size in zip(sources, (None, limit), strict=True):  # The place alone first, to know which to blame.
+        try:
+            memory.set_spill(place.lower() if place.lower() in ("auto", "off") else place, size)
+        except ValueError as error:
+            raise UsageError(f"{source}: {error}") from None
     settings = spilling.settings
     if settings.directory is not None or not settings.is_on or spilling.PLACE in os.environ:
         os.environ[spilling.PLACE] = settings.directory or ("auto" if settings.is_on else "off")

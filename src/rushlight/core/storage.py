@@ -68,7 +68,7 @@ class Storage(Counter):
                 with tolerated:
                     return self.buffer(), self.value.allocator.backend
                 if self.value.copy is copy:
-                    return copy.slot.peek(), cpu
+                    return keeper.stewards[self.value.allocator].spiller.peek(self.value), cpu
             return self.buffer(), self.value.allocator.backend
 
     def address(self) -> int:

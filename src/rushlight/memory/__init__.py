@@ -101,6 +101,7 @@ def set_spill(place: str | os.PathLike[str] | None = "auto", limit: float | str 
     size = None if limit is None else _bytes(limit, _allocator(None), "a limit on spilling")
     with _keeper.lock:
         _spill.settings.is_on, _spill.settings.directory, _spill.settings.limit = is_on, directory, size
+        _spill.settings.bad_limit = ""
         for allocator, steward in _keeper.stewards.items():
             allocator.records |= allocator.budget is not None and not is_on
             steward.spiller.start_afresh()

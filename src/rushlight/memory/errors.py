@@ -24,6 +24,10 @@ class OutOfMemoryError(RuntimeError):
     needed: int | None = None
 
 
+class UnreadableError(OSError):
+    """A spilled value could not be read back."""
+
+
 # Each is given a device that has run out and the bytes asked of it, and returns what to add to the error.
 explainers: list[Callable[[str, int], str]] = []
 
@@ -91,8 +95,8 @@ def thrashing(device: str, budget: int, requested: int, unevictable: int, repeat
     return _error(device, message, requested, unevictable, budget + 1)
 
 
-def unreadable(nbytes: int, made: Site, store: str, cause: str) -> OSError:
-    return OSError(
+def unreadable(nbytes: int, made: Site, store: str, cause: str) -> UnreadableError:
+    return UnreadableError(
         f"cannot read back {format_size(nbytes)}, made at {made}, that was spilled to {store}: {cause}. Other tensors "
         "are not affected, and the next use of this one tries again."
     )

@@ -35,8 +35,8 @@ def _may_tear(method: Method) -> Method:
     def watched(keeper: Keeper, *arguments: Any) -> Any:
         try:
             return method(keeper, *arguments)
-        except errors.OutOfMemoryError:
-            raise  # It comes from an allocation, between updates.
+        except (errors.OutOfMemoryError, errors.UnreadableError):
+            raise  # It comes from an allocation or a read, between updates.
         except BaseException:
             keeper.history.is_torn = keeper.history.unsettled = True
             raise
@@ -136,7 +136,7 @@ class Keeper:
         missing = sum(value.nbytes for value in stranded if value.is_missing)
         # They can never be replayed again. So if they would crowd the program, they keep their recipes.
         if all(value.allocator.fits(2 * missing) for value in stranded):
-            with errors.tolerated:
+            with errors.tolerated, contextlib.suppress(errors.UnreadableError):  # Only its own use should fail.
                 pins = self._pin_unless_spilled(stranded)
                 history.bulky = math.inf
                 history.retire([value.recipe for value in stranded if value.recipe is not None])
@@ -308,6 +308,13 @@ def _evictable_outputs(recipes: Iterable[Recipe]) -> list[Value]:
 
 
 keeper = Keeper()
-keeper.add_device("cpu", cpu, FileStore())
+_files = FileStore()
+keeper.add_device("cpu", cpu, _files)
 keeper.add_device("meta", MetaBackend())
+# The first to be registered runs nearest to the fork, and so under the lock.
+os.register_at_fork(
+    before=_files.before_fork,
+    after_in_parent=lambda: _files.after_fork(is_child=False),
+    after_in_child=lambda: _files.after_fork(is_child=True),
+)
 os.register_at_fork(before=keeper._before_fork, after_in_parent=keeper.lock.release, after_in_child=keeper.lock.release)

@@ -118,6 +118,7 @@ class Steward:
         self._history.catch_up()
         for constant in list(self._history.held):
             self._history.shed(constant)
+        self.spiller.fault = None  # What has died may have left room in the store.
         if self.allocator.automatic:
             self.allocator.measure_automatic_budget()
 

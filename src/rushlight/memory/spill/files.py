@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import select
 import weakref
 
 import numpy as np
@@ -13,7 +15,7 @@ from rushlight.memory.cache import FreeRanges
 from rushlight.memory.sizes import format_size
 from rushlight.memory.spill.settings import default_directory, open_nameless, settings
 
-_BLOCK = 4096  # Writing part of a block would make the system read it first.
+BLOCK = 4096  # Writing part of a block would make the system read it first.
 _WORTH_A_THREAD = 1 << 20  # Waking one takes as long as moving a tenth of this.
 # The price is fixed, so that runs repeat, unless the disk proves this many times slower over a window of bytes.
 _SECONDS_PER_BYTE, _SLOW, _WINDOW = 1e-9, 3, 256 << 20
@@ -27,21 +29,64 @@ class _Extent(weakref.ref["_FileSlot"]):
     pieces: list[tuple[int, int]]
 
 
+class _Heir:
+    """A forked child and its own children, which may read `extents` until the last of them has closed a pipe."""
+
+    def __init__(self, extents: set[_Extent]) -> None:
+        self.extents = extents
+        reader, writer = os.pipe()
+        weakref.finalize(self, os.close, reader).atexit = False
+        self.close_writer = weakref.finalize(self, os.close, writer)
+        self.close_writer.atexit = False
+        self._hangup = select.poll()
+        self._hangup.register(reader, select.POLLIN)
+
+    def has_ended(self) -> bool:
+        return bool(self._hangup.poll(0))
+
+
 class _File:
+    """Only the process that opened it writes to it, and never where a forked child may still read."""
+
     def __init__(self, directory: str) -> None:
-        self.descriptor = open_nameless(directory)
+        self.directory, self.descriptor = directory, open_nameless(directory)
         weakref.finalize(self, os.close, self.descriptor).atexit = False  # An exit handler may still save a model.
         self.length = 0
         self._free = FreeRanges()
         self._extents: set[_Extent] = set()
         self._dead: list[_Extent] = []
+        self._heirs: list[_Heir] = []
+        self._inherited: list[_Extent] = []  # Dead here, but not in an heir.
 
     def growth_for(self, size: int) -> int:
-        while self._dead:
-            self._extents.remove(extent := self._dead.pop())
-            for start, length in extent.pieces:
-                self._free.put(start, length)
+        self._reclaim()
+        if size > self._free.size:
+            self._forget_ended_heirs()
         return max(size - self._free.size, 0)
+
+    def bequeath(self) -> _Heir:
+        self._forget_ended_heirs()
+        self._heirs.append(_Heir(set(self._extents)))
+        return self._heirs[-1]
+
+    def _reclaim(self) -> None:
+        while self._dead:
+            self._extents.discard(extent := self._dead.pop())
+            if any(extent in heir.extents for heir in self._heirs):
+                self._inherited.append(extent)
+            else:
+                for start, length in extent.pieces:
+                    self._free.put(start, length)
+
+    def _forget_ended_heirs(self) -> None:
+        living = [heir for heir in self._heirs if not heir.has_ended()]
+        if len(living) < len(self._heirs):
+            self._dead += self._inherited
+            self._heirs, self._inherited = living, []
+        self._reclaim()
+
+    def is_empty(self) -> bool:
+        return all(extent() is None for extent in self._extents)
 
     def assign(self, slot: _FileSlot, size: int) -> list[tuple[int, int]]:
         """The file grows only when it has no free block left."""
@@ -99,6 +144,7 @@ class FileStore:
         self._file: _File | None = None  # The only one that is written to. The others go with their last slots.
         self._files: weakref.WeakSet[_File] = weakref.WeakSet()
         self._timed_bytes, self._timed_seconds = 0, 0.0
+        self._forking: tuple[_File, _Heir] | None = None
 
     @property
     def name(self) -> str:
@@ -122,8 +168,22 @@ class FileStore:
         return slot
 
     def shrink(self) -> None:
-        """Leave the file as it is for good. After a fork both processes do so, and neither can harm the other."""
-        self._file = None
+        """A file that is left keeps its length until its last slot dies, so one that is still in use stays."""
+        if self._file is not None and (self._file.is_empty() or self._file.directory != self.name):
+            self._file = None
+
+    def before_fork(self) -> None:
+        """If this is cut short, the fork still happens, and neither process writes to the file again."""
+        file, self._file = self._file, None
+        if file is not None:
+            with contextlib.suppress(OSError):  # No descriptors are left for the pipe.
+                self._forking = file, file.bequeath()
+
+    def after_fork(self, is_child: bool) -> None:
+        forking, self._forking = self._forking, None
+        if forking is not None and not is_child:
+            self._file, heir = forking
+            heir.close_writer()
 
     def note_speed(self, nbytes: int, seconds: float) -> None:
         if nbytes >= _WORTH_A_THREAD:
@@ -151,4 +211,4 @@ class FileStore:
 
 
 def _whole_blocks(nbytes: int) -> int:
-    return nbytes + -nbytes % _BLOCK
+    return nbytes + -nbytes % BLOCK

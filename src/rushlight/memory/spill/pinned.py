@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
+from collections import deque
 
 from rushlight.backends.cuda.interface import Device, Event, Stream
 from rushlight.backends.interface import Array
@@ -67,7 +68,9 @@ class PinnedStore:
 
     def __init__(self, device: Device, host: Allocator) -> None:
         self.device, self._host = device, host
-        self._sizes: dict[object, int] = {}
+        self._sizes: dict[object, int] = {}  # By weak references to the slots, which join `_dead` as those die.
+        self._dead: deque[object] = deque()
+        self._size = 0
 
     @functools.cached_property
     def streams(self) -> tuple[Stream, Stream]:
@@ -76,7 +79,11 @@ class PinnedStore:
 
     @property
     def size(self) -> int:
-        return sum(self._sizes.values())
+        while self._dead:
+            slot = self._dead[0]
+            self._size -= self._sizes[slot]
+            del self._sizes[slot], self._dead[0]
+        return self._size
 
     def reserve(self, nbytes: int, budget: int) -> _PinnedSlot:
         size, host = self.device.pinned_size(nbytes), self._host
@@ -91,7 +98,8 @@ class PinnedStore:
             slot = _PinnedSlot(self, self.device.pinned(nbytes), token)
         except (MemoryError, RuntimeError) as error:
             raise OSError(f"the system refused it: {error}") from None
-        self._sizes[weakref.ref(slot, self._sizes.pop)] = size
+        self._sizes[weakref.ref(slot, self._dead.append)] = size
+        self._size += size
         return slot
 
     def shrink(self) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
+import fcntl
 import functools
 import os
 from pathlib import Path
@@ -19,14 +19,19 @@ _IN_MEMORY = {"tmpfs", "ramfs", "devtmpfs", "hugetlbfs", "rootfs"}
 class Settings:
     def __init__(self) -> None:
         place, limit = os.environ.get(PLACE) or "auto", os.environ.get(LIMIT, "")
-        self.is_on = place != "off"
-        self.directory = None if place in ("auto", "off") else os.path.abspath(place)
+        self.is_on = place.lower() != "off"
+        self.directory = None if place.lower() in ("auto", "off") else os.path.abspath(os.path.expanduser(place))
         self.limit: int | None = None
-        with contextlib.suppress(ValueError):  # An import is no place to fail. `rushlight run` reports it.
-            self.limit = parse_size(limit, 0)
+        self.bad_limit = ""  # An import is no place to fail, so this waits until there is something to spill.
+        try:
+            self.limit = parse_size(limit, 0) if limit else None
+        except ValueError:
+            self.bad_limit = limit
 
     def require_room(self, size: int, budget: int) -> None:
         """Raise OSError if a store may not grow to `size`."""
+        if self.bad_limit:
+            raise OSError(f"{LIMIT} must be a size such as 20GiB, not {self.bad_limit!r:.40}")
         limit = self.limit or max(_BUDGETS * budget, _LEAST_LIMIT)
         if size > limit:
             raise OSError(f"it has reached its limit of {format_size(limit)}, which --spill-limit sets")
@@ -40,7 +45,7 @@ def open_nameless(directory: str) -> int:
     import tempfile  # Slow to import, and few programs get here.
 
     with tempfile.TemporaryFile(prefix="rushlight-", dir=directory) as file:
-        return os.dup(file.fileno())
+        return fcntl.fcntl(file, fcntl.F_DUPFD_CLOEXEC, 3)  # Never that of a closed stdout, to which others write.
 
 
 def checked_directory(given: str | os.PathLike[str]) -> str:

@@ -6,6 +6,7 @@ import heapq
 import itertools
 import math
 import weakref
+from collections import OrderedDict
 
 from rushlight.backends.interface import Array
 from rushlight.memory import errors
@@ -30,15 +31,29 @@ class Copy:
         self.transfer: Transfer | None = None
 
 
+class _Line(OrderedDict[Copy, int]):
+    """The sizes of staged buffers, oldest first. No call, and so no interrupt, comes between a change and its sum."""
+
+    nbytes = 0
+
+    def add(self, copy: Copy, nbytes: int) -> None:
+        if copy not in self:
+            self[copy] = nbytes
+            self.nbytes += nbytes
+
+    def discard(self, copy: Copy) -> None:
+        if copy in self:
+            self.nbytes -= self[copy]
+            del self[copy]
+
+
 class Spiller:
     """A buffer is let go only once its write is known to have succeeded. If that fails, the value has it back."""
 
     def __init__(self, history: History, allocator: Allocator, store: Store | None) -> None:
         self._history, self._allocator, self.store = history, allocator, store
         self.fault: str | None = None  # Why the last write failed. No other is tried until this is cleared.
-        # The sizes of staged buffers, oldest first.
-        self._outgoing: dict[Copy, int] = {}
-        self._incoming: dict[Copy, int] = {}
+        self._outgoing, self._incoming = _Line(), _Line()
         self._awaited: list[tuple[float, int, weakref.ref[Value]]] = []  # A heap, by when each is due.
         self._ties = itertools.count()
 
@@ -48,11 +63,11 @@ class Spiller:
 
     @property
     def outgoing_bytes(self) -> int:
-        return sum(self._outgoing.values())
+        return self._outgoing.nbytes
 
     @property
     def incoming_bytes(self) -> int:
-        return sum(self._incoming.values())
+        return self._incoming.nbytes
 
     @property
     def expects_any(self) -> bool:
@@ -78,7 +93,7 @@ class Spiller:
                 self.fault = _reason(error)
                 return False
             copy.staged, copy.transfer = value.buffer, copy.slot.write(value.buffer)
-            self._outgoing[copy] = value.nbytes
+            self._outgoing.add(copy, value.nbytes)
             self._allocator.spilled_bytes += value.nbytes
         if self._allocator.journal is not None:
             self._allocator.journal.spilled(value)
@@ -95,7 +110,7 @@ class Spiller:
             if wait or copy.transfer is None or copy.transfer.is_done():
                 self._finish_write(copy)
                 copy.staged = None
-                del self._outgoing[copy]
+                self._outgoing.discard(copy)
                 return True
             break
         return False
@@ -107,7 +122,7 @@ class Spiller:
         self.cancel_prefetches()
 
     def start_afresh(self) -> None:
-        """Settle, and leave what has been spilled so far where it is, to go with its values."""
+        """Settle, forget any fault, and let the store give back what it can."""
         self.settle()
         self.fault = None
         if self.store is not None:
@@ -117,17 +132,13 @@ class Spiller:
         """Return whether there were any."""
         copies = list(self._incoming)
         for copy in copies:
-            self._finish_read(copy)
-            copy.staged = None
-            del self._incoming[copy]
+            self._cancel_prefetch(copy)
         return bool(copies)
 
     def next_due(self, now: float) -> Value | None:
         """The spilled value that is expected to be needed first, and is not yet on its way."""
-        for copy in [copy for copy in self._incoming if _is_forgotten(copy, now)]:
-            self._finish_read(copy)
-            copy.staged = None
-            del self._incoming[copy]
+        while self._incoming and _is_forgotten(oldest := next(iter(self._incoming)), now):
+            self._cancel_prefetch(oldest)
         while self._awaited:
             due, _, reference = self._awaited[0]
             value = reference()
@@ -144,7 +155,7 @@ class Spiller:
             self.load(value)
             return
         buffer = self._buffer_for(value)
-        self._incoming[copy] = value.nbytes
+        self._incoming.add(copy, value.nbytes)
         copy.staged, copy.transfer = buffer, copy.slot.read(buffer, at_once=False)
 
     def load(self, value: Value) -> None:
@@ -160,23 +171,39 @@ class Spiller:
                 copy.slot.read(buffer, at_once=True).finish()
             except OSError as error:
                 if value.recipe is None:
-                    assert self.store is not None
-                    raise errors.unreadable(value.nbytes, value.origin[0], self.store.name, _reason(error)) from None
+                    raise self._unreadable(value, error) from None
                 value.copy = None
                 return
             copy.staged = buffer
         # In this order, no interrupt can leave a buffer both staged and open to writes.
         staged, copy.staged = copy.staged, None
-        self._outgoing.pop(copy, None)
-        self._incoming.pop(copy, None)
+        self._outgoing.discard(copy)
+        self._incoming.discard(copy)
         if value.buffer is None and staged is not None:
             self._history.give_buffer(value, staged)
+
+    def peek(self, value: Value) -> Array:
+        """The bytes of a spilled value, in host memory that no budget counts."""
+        assert value.copy is not None
+        try:
+            return value.copy.slot.peek()
+        except OSError as error:
+            raise self._unreadable(value, error) from None
+
+    def _unreadable(self, value: Value, error: OSError) -> OSError:
+        assert self.store is not None
+        return errors.unreadable(value.nbytes, value.origin[0], self.store.name, _reason(error))
 
     def _buffer_for(self, value: Value) -> Array:
         buffer = self._allocator.allocate(value.nbytes, value.origin)
         if self._allocator.journal is not None:
             self._allocator.journal.read_back(value, buffer)
         return buffer
+
+    def _cancel_prefetch(self, copy: Copy) -> None:
+        self._finish_read(copy)
+        copy.staged = None
+        self._incoming.discard(copy)
 
     def _finish_write(self, copy: Copy) -> None:
         if copy.transfer is None:
