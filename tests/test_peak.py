@@ -1,6 +1,7 @@
-"""What keeps the peak down without replay: gradients that are added in place, and logits that become their gradient."""
+"""What keeps the peak down without replay: gradients added in place, logits written over, and ReLU's masks."""
 
 import contextlib
+import math
 
 import pytest
 from both import error_of, same_on_both
@@ -8,6 +9,7 @@ from both import error_of, same_on_both
 import rushlight
 from rushlight import memory
 from rushlight.nn import functional as F
+from rushlight.ops import relu_masks
 
 MIB = 2**20
 
@@ -247,20 +249,93 @@ def test_logits_that_the_graph_needs_again_are_left_alone(torch):
     return x, x.grad
 
 
+@pytest.fixture
+def small_masks(monkeypatch):
+    monkeypatch.setattr(relu_masks, "LEAST_ELEMENTS", 1)
+
+
+def look_back(torch):
+    torch.zeros(()).relu()
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_relu_keeps_a_mask_only_of_a_result_that_nothing_else_holds(books, inplace):
+    x = rushlight.randn(1024, 1024, requires_grad=True)
+    result = F.relu(x * 1, inplace)
+    loss, product = result.sum(), (result * x).sum()
+    del result
+    look_back(rushlight)
+    assert books.allocated == pytest.approx(2 * x.nbytes, abs=4096)
+    del product
+    look_back(rushlight)
+    assert books.allocated == pytest.approx(x.nbytes * 33 / 32, abs=4096)
+    loss.backward()
+    assert rushlight.equal(x.grad, (x > 0).float())
+
+
+@pytest.mark.usefixtures("small_masks")
+@pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
+@same_on_both
+def test_a_mask_gives_the_gradients_of_the_result(torch, dtype):
+    edges = torch.tensor([math.nan, math.inf, -math.inf, 0.0, -0.0, 0.5, -0.5])
+    x = edges.repeat(11, 1).to(getattr(torch, dtype)).t().requires_grad_()
+    seed = edges.repeat(11).view(7, 11).to(x.dtype).requires_grad_()
+    y = x.relu() * 2
+    look_back(torch)
+    (plain,) = torch.autograd.grad(y, x, seed, retain_graph=True)
+    (first,) = torch.autograd.grad(y, x, seed, create_graph=True)
+    return plain, plain.stride(), first, torch.autograd.grad(first.sum(), [x, seed])
+
+
+@pytest.mark.usefixtures("small_masks")
+@pytest.mark.parametrize("write", ["before", "after", "no_grad"])
+@same_on_both
+def test_a_write_to_the_result_of_relu_is_still_an_error(torch, write):
+    result = leaves(torch, (9,))[0].relu()
+    loss = result.sum()
+    if write == "after":
+        look_back(torch)
+    with torch.set_grad_enabled(write != "no_grad"):
+        result.relu_() if write == "no_grad" else result.mul_(2)
+    del result
+    look_back(torch)
+    return error_of(loss.backward)
+
+
+@pytest.mark.usefixtures("small_masks")
+@same_on_both
+def test_masks_and_other_ways_to_reach_the_result(torch):
+    (x,) = leaves(torch, (9,))
+    result, other, base = x.relu(), x.sin(), x * 1
+    array = result.detach().numpy()
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: [tensor.detach()], lambda packed: packed[0]):
+        loss = x.relu().sum()
+    with torch.no_grad():
+        other.relu_()
+    base[2:].relu_()
+    loss = loss + result.sum() + other.sum() + base.sum()
+    del result, other, base
+    look_back(torch)
+    array[:] = 1
+    loss.backward()
+    return x.grad
+
+
 def tied_training(limit):
     """Gradients after three micro-batches through a shared layer and tied weights."""
     rushlight.manual_seed(0)
-    table, w = ((rushlight.randn(size, 128) / 8).requires_grad_() for size in (512, 128))
+    table, w = ((rushlight.randn(size, 128) / 16).requires_grad_() for size in (512, 128))
     with limit():
         for text in rushlight.randint(512, (3, 513)):
             x = F.embedding(text[:-1], table)
             for _ in range(16):
-                x = F.linear(x, w).tanh() + x[:, :1]
+                x = F.linear(x, w).relu() + x[:, :1]
             F.cross_entropy(F.linear(x, table), text[1:]).backward()
             del x
     return table.grad.tolist(), w.grad.tolist()
 
 
+@pytest.mark.usefixtures("small_masks")
 @pytest.mark.parametrize("spills", [False, True])
 def test_a_budget_changes_no_bit(books, request, spills):
     if spills:

@@ -1,5 +1,7 @@
 """The rectifier's relatives, resampling, patches, volumes and CTC. PyTorch's own samples cover the compositions."""
 
+from unittest import mock
+
 from op_table.rows import Row, exactly, floats, raises, sample
 
 WIDE = floats(5, 13, low=-8, high=8)
@@ -12,6 +14,12 @@ def activate_in_place(torch, name, x):
     return getattr(torch.nn.functional, name)(x * 1, inplace=True)
 
 
+def relu_through_masks(torch, x):
+    """The first result is replaced by a mask when the second is made, however small it is."""
+    with mock.patch("rushlight.ops.relu_masks.LEAST_ELEMENTS", 1):
+        return x.relu() * 2 + (x - 1).relu()
+
+
 def ctc_of_logits(torch, x, targets, *args, **kwargs):
     """PyTorch misreads concatenated targets that have a stride."""
     return torch.nn.functional.ctc_loss(x.log_softmax(-1), targets.contiguous(), *args, **kwargs)
@@ -22,6 +30,7 @@ def interpolate_channels_last(torch, x, **kwargs):
 
 
 ROWS = [
+    Row(relu_through_masks, [sample(WIDE), sample(KINKS), sample(floats(3, 22001))]),
     Row("nn.functional.hardtanh", [sample(WIDE, -2, 0.5), sample(KINKS)], [raises("greater", sample(WIDE, 1, 0))]),
     Row("nn.functional.elu", [sample(WIDE, 0.7), sample(KINKS)]),
     Row("nn.functional.hardsigmoid", [sample(WIDE), sample(KINKS)], skip={"second": "PyTorch has none"}),

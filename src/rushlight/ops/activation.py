@@ -14,6 +14,7 @@ from rushlight.core.modes import is_grad_enabled
 from rushlight.core.op import primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
+from rushlight.ops import relu_masks
 from rushlight.ops.arithmetic import scale_gradient
 from rushlight.ops.destination import evaluate
 from rushlight.ops.pointwise import FLOATING, REAL, Pointwise, Unary, zero_gradient
@@ -205,7 +206,12 @@ def sigmoid(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
-    return (apply_inplace if inplace else apply)(Relu(), as_tensor_operand("relu", input))
+    if relu_masks.watched:
+        relu_masks.pack_lonely_results()
+    result = (apply_inplace if inplace else apply)(Relu(), as_tensor_operand("relu", input))
+    if result._spec.numel >= relu_masks.LEAST_ELEMENTS:
+        relu_masks.watch(result)
+    return result
 
 
 def relu_(input: Tensor) -> Tensor:

@@ -47,8 +47,8 @@ PORTABLE = IN_BLOCKS | _names("""
     log_softmax log_softmax_backward lstm lstm_backward max_pool2d max_pool2d_backward max_pool2d_indices
     max_pool2d_select product resample softmax softmax_backward tril triu update_running_statistics
 """)
-# No device is asked for these: there, their operations are compositions of tuned kernels.
-COMPOSED = _names("group_norm group_norm_backward gru gru_backward")
+# No device is asked for these: there, their operations are compositions of tuned kernels, and ReLU keeps no masks.
+COMPOSED = _names("group_norm group_norm_backward gru gru_backward pack_mask unpack_mask")
 HOST_ONLY = {
     "binomial": "a rejection sampler",
     "poisson": "a rejection sampler",
