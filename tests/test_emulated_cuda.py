@@ -19,7 +19,8 @@ def python(*arguments, **variables):
 
 
 def test_the_library_the_random_programs_and_part_of_the_table():
-    files = [f"tests/{name}.py" for name in ("library_on_cuda", "test_operations", "test_random_programs")]
+    names = "library_on_cuda", "test_operations", "test_random_programs", "test_spill"
+    files = [f"tests/{name}.py" for name in names]
     options = "-q", "-p", "no:cacheprovider", "--device", "cuda:1", "--shard", "1/16"
     result = python("-m", "pytest", *options, *files, RUSHLIGHT_EXAMPLES="20")
     assert result.returncode == 0, result.stdout + result.stderr
