@@ -51,7 +51,8 @@ while True:
 def read(printed: str) -> tuple[int, str, dict[str, float]]:
     """The peak, the least budget, and the slowdown by budget."""
     peak, least = (re.search(rf"{label}: ({SIZE})", printed)[1] for label in ("Peak tensor memory", "Least budget"))
-    slowdowns = {budget: float(ratio) for budget, ratio in re.findall(rf"({SIZE}) +([\d.]+)x", printed)}
+    first_table = printed.partition("Least budget without spilling")[0]
+    slowdowns = {budget: float(ratio) for budget, ratio in re.findall(rf"({SIZE}) +([\d.]+)x", first_table)}
     return parse_size(peak, 0), least, slowdowns
 
 

@@ -1,6 +1,7 @@
 """`rushlight estimate`, against real runs of the same scripts."""
 
 import importlib.util
+import json
 import os
 import re
 import subprocess
@@ -364,11 +365,11 @@ def test_the_search_passes_over_budgets_that_work_by_luck():
     def attempt(budget):
         return free if budget > 310 * MIB or 300 * MIB < budget < 304 * MIB else Outcome(Ending.OUT_OF_MEMORY)
 
-    budgets = search(free, attempt)
+    budgets = search(free, attempt, free.floor)
     assert budgets.is_settled
     assert 310 * MIB < budgets.least < 322 * MIB
 
-    hurried = search(free, lambda budget: free if budget > 600 * MIB else Outcome(Ending.OUT_OF_TIME))
+    hurried = search(free, lambda budget: free if budget > 600 * MIB else Outcome(Ending.OUT_OF_TIME), free.floor)
     assert (hurried.least, hurried.is_settled) == (750 * MIB, False)
 
 
@@ -383,3 +384,26 @@ def test_a_cuda_script_is_sized_with_no_gpu():
     real = launch(*RUSHLIGHT, "run", "--emulate-cuda=1GiB", "train.py")
     assert size("Peak tensor memory", done) == pytest.approx(int(real.stdout), rel=0.02)
     assert "--device cuda" in estimate(program, ending, options=("--device=cpu",), status=1).stderr
+
+
+def test_the_least_budget_with_spilling_is_that_of_a_real_run(spilling):
+    # The count is spilled and read back, and the operation before the first node is the largest.
+    done = estimate(
+        """
+        import torch
+        count = torch.full((20_000,), 3)
+        torch.ones(3 * 2**18).add(1)
+        """,
+        MODEL,
+        """
+        for _ in range(3):
+            step()
+            assert count.sum() == 60_000
+        """,
+    )
+    least = size("Least budget", done)
+    assert 6 * MIB <= least < 6.3 * MIB and least != size("Least budget without spilling", done)
+    per_step = parse_size(re.findall(rf"x +({SIZE}) +{SIZE}", done.stdout)[-1], 0)
+    real = launch(*RUSHLIGHT, "run", "--budget", str(least), "--report", "r.json", "train.py")
+    assert real.returncode == 0, real.stderr
+    assert 2 * per_step < json.loads(Path("r.json").read_text())["devices"][0]["spilled_bytes"] < 5 * per_step

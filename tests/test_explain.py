@@ -542,3 +542,50 @@ def test_lines_are_known_after_the_working_directory_has_gone(tmp_path, monkeypa
     namespace = {"torch": torch, "size": SIZE // 4}
     exec(compile("kept = torch.empty(size)", "relative.py", "exec"), namespace)
     assert holder_of().line == "relative.py:1"
+
+
+def spilled_to(explanation, path):
+    return sum(holder.bytes for holder in explanation.spilled_by_holder if holder.path.startswith(path))
+
+
+def test_spilled_memory_has_holders_and_is_not_read_back(books, spilling):
+    with books.cap(3 * SIZE):
+        weights = [nn.Parameter(marked()) for _ in range(10)]
+        before = memory.stats()
+        explanation = memory.explain()
+        assert memory.stats() == before and explanation.total == before.allocated
+        out = SIZE * sum(each._storage.value.buffer is None for each in weights)
+        assert spilled_to(explanation, "weights[") == out >= 7 * SIZE
+        assert sum(explanation.spilled_by_kind.values()) == explanation.spilled <= explanation.evicted
+        assert explanation.spilled_by_kind["weights"] >= out and f"spilled to {spilling}" in str(explanation)
+
+
+def error_of(work):
+    with pytest.raises(torch.OutOfMemoryError) as caught:
+        work()
+    return str(caught.value)
+
+
+def test_a_leak_that_fills_the_store_is_the_cause(books, spilling):
+    weight, batch, losses = torch.ones(1, requires_grad=True), np.ones(SIZE // 4, np.float32), []
+    memory.set_spill(spilling, 12 * SIZE)
+    with books.cap(4 * SIZE):
+        message = error_of(lambda: [losses.append((weight * torch.tensor(batch)).sum()) for _ in range(30)])
+    assert re.search(r"Spilled: .*\n +3\d\.\d MiB  losses\[", message), message
+    assert "Likely cause: `losses`" in message
+
+
+@pytest.mark.parametrize(
+    ("work", "cause"),
+    [
+        (lambda: torch.ones(2 * SIZE), "one operation"),
+        (lambda: torch.cat([marked(), marked(), marked()]), "one operation"),
+        (lambda: [marked().numpy() for _ in range(9)], "since NumPy or data_ptr()"),
+    ],
+)
+def test_what_can_be_spilled_is_not_blamed(books, spilling, work, cause):
+    with books.cap(5 * SIZE):
+        weights = [nn.Parameter(marked()) for _ in range(6)]
+        kept = []
+        message = error_of(lambda: kept.append(work()))
+    assert cause in message.partition("Likely cause")[2] and weights

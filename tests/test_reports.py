@@ -202,3 +202,22 @@ def test_a_long_run_keeps_its_peak_in_bounded_memory(monkeypatch):
     assert len(timeline["time"]) <= 20 + 4 * 50 and timeline["exact"][0] == timeline["exact"][-1] == 1
     assert sizes[1] - sizes[0] < 4000 * 40  # Much less than an entry for each.
     assert all(held[1::2] == sorted(held[1::2], reverse=True) for held in timeline["held"])
+
+
+def test_what_is_read_back_keeps_its_kind(books, spilling):
+    def program():
+        with books.cap(3 * MIB // 2):
+            model = nn.Sequential(*(nn.Linear(256, 256, bias=False) for _ in range(8)))
+            optimizer = torch.optim.Adam(model.parameters())
+            for _ in range(12):
+                optimizer.zero_grad()
+                model(torch.ones(2, 256)).sum().backward()
+                optimizer.step()
+
+    before = memory.stats()
+    _, page = record(program, Watch().inspector)
+    (timeline,), (device,) = page["timelines"], page["report"]["devices"]
+    late = [moment for moment, step in enumerate(timeline["step"]) if step >= 10]
+    weights, gradients, state, saved, other = (max(column[each] for each in late) for column in timeline["bytes"])
+    assert min(weights, gradients, state) >= MIB / 2 and max(saved, other - before.allocated) < MIB / 4
+    assert device["spilled_bytes"] == memory.stats().spilled_bytes > before.spilled_bytes + 25 * MIB

@@ -80,7 +80,8 @@ def _parser() -> _Parser:
         help="size a PyTorch script without running its arithmetic",
         usage="%(prog)s [OPTIONS] SCRIPT [ARGS]\n       %(prog)s [OPTIONS] -m MODULE [ARGS]",
         description="Run the first training steps on shapes alone, and print the peak memory by kind, the least "
-        "budget that would work, and the slowdown at several budgets. None of the script's files is written.",
+        "budget that would work with spilling and without, and the cost of several budgets. None of the script's "
+        "files is written.",
         allow_abbrev=False,
     )
     estimator.add_argument(
@@ -96,6 +97,12 @@ def _parser() -> _Parser:
         help="the device to size; cuda gives the script one of any size, and needs no GPU (default: cuda if this "
         "machine has one)",
     )
+    estimator.add_argument(
+        "--spill",
+        metavar="DIR|off",
+        help="as for run; off tries budgets only without spilling. Nothing is spilled to DIR",
+    )
+    estimator.add_argument("--spill-limit", metavar="SIZE", help="as for run")
     estimator.add_argument(
         "--timeout",
         type=_count,
@@ -141,6 +148,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         elif options.command == "estimate":
             from rushlight.cli.estimate import estimate
 
+            set_spilling(options.spill, options.spill_limit)
             estimate(program, options.steps, options.device, options.timeout)
         else:
             from rushlight.cli.demo import demo  # It imports libraries that `run` should not wait for.

@@ -42,6 +42,7 @@ class _Trial(NamedTuple):
     losses: list[float]
     peak: int
     recomputed: int
+    spilled: int
     seconds: float
 
 
@@ -109,6 +110,7 @@ def _show_comparison(console: Console, script: Any, corpus: Any) -> bool:
         table.add_row(f"Loss {step}", *(f"{loss:#.9g}" for loss in losses))  # Nine digits tell any two float32s apart.
     table.add_row("Peak memory", format_size(free.peak), format_size(capped.peak))
     table.add_row("Recomputed", format_size(free.recomputed), format_size(capped.recomputed))
+    table.add_row("Spilled to disk", format_size(free.spilled), format_size(capped.spilled))
     table.add_row("Time", f"{free.seconds:.2f} s", f"{capped.seconds:.2f} s")
     console.print(table)
     if free.losses == capped.losses:
@@ -124,4 +126,5 @@ def _trial(script: Any, corpus: Any, budget: int | None) -> _Trial:
         training = script.train(script.new_model(corpus), corpus, _COMPARED_STEPS, batch_size=_COMPARED_BATCH)
         losses = [loss for loss, _ in training]
         seconds, after = time.perf_counter() - start, memory.stats()
-    return _Trial(losses, after.peak_reserved, after.recomputed_bytes - before.recomputed_bytes, seconds)
+    recomputed, spilled = after.recomputed_bytes - before.recomputed_bytes, after.spilled_bytes - before.spilled_bytes
+    return _Trial(losses, after.peak_reserved, recomputed, spilled, seconds)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rushlight.diagnose.explanation import Holder, format_rows, holder_rows, holders_of, summarise
 from rushlight.diagnose.heap import slivers
 from rushlight.diagnose.heap.piles import Pile
-from rushlight.diagnose.heap.survey import PINNED, Block, Survey, size_of
+from rushlight.diagnose.heap.survey import NO_VARIABLE, PINNED, Block, Survey, size_of
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.source import printable
 from rushlight.memory.allocator import Allocator
@@ -61,7 +61,7 @@ def _is_movable(block: Block) -> bool:
 
 def _is_shared(block: Block) -> bool:
     """Whether code outside Rushlight has been given its address."""
-    has_arrays = len(block.views) > len(block.tensors) or (block.value is not None and block.value.is_exposed)
+    has_arrays = hasattr(block.lease, "shared") if block.value is None else block.value.is_exposed
     return has_arrays or any(tensor.storage.fixed is not None for tensor in block.tensors)
 
 
@@ -178,7 +178,10 @@ def _unspillable(survey: Survey, blocks: list[Block], requested: int, more: str)
 def _uses(survey: Survey, allocator: Allocator, crowd: Crowd, blocks: list[Block], more: str) -> Iterator[_Cause]:
     set_budget = 'set a budget, with `rushlight run` or rushlight.memory.set_budget("auto")'
     if crowd.has_stopped:
-        more = f"give spilling more room, with --spill-limit or --spill DIR; or {more}"
+        elsewhere = "--spill DIR" if allocator.device == "cpu" else "a larger budget for the CPU"
+        more = f"give spilling more room, with --spill-limit or {elsewhere}; or {more}"
+        # An optimizer's first step makes all its state before any variable has it.
+        blocks = [block for block in blocks if block.holder.key is not NO_VARIABLE] or blocks
     elif allocator.budget is not None:
         more = f"turn spilling on, or {more}"
     elif settings.is_on:

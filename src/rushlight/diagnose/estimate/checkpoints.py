@@ -11,7 +11,7 @@ from rushlight.backends.interface import Array
 from rushlight.core import devices, dtypes
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import uninitialized
-from rushlight.diagnose.estimate.hollow import is_light, mark_as_guess
+from rushlight.diagnose.estimate.buffers import is_light, mark_as_guess
 from rushlight.serialization import archive, loading, saving, sequential
 from rushlight.tensor import Tensor
 from rushlight.tensor.storage_classes import StorageHandle, TypedStorage, UntypedStorage, typed

@@ -13,10 +13,11 @@ import numpy.random  # noqa: F401  # Seeded before the forks, so that each run o
 
 from rushlight.diagnose.estimate import processes
 from rushlight.diagnose.estimate.rehearsal import Rehearsal, Setting
-from rushlight.diagnose.estimate.results import CannotStart, Ending, Estimate, Outcome
+from rushlight.diagnose.estimate.results import Budgets, CannotStart, Ending, Estimate, Outcome, Trial
 from rushlight.diagnose.estimate.search import is_repeat, search
 
 _OUTPUT_KEPT = 2000
+_SHARE_FOR_SPILLING = 0.6  # Of the time for the search.
 
 
 def estimate(start: Callable[[], None], steps: int | None, device: str, seconds: float) -> Estimate:
@@ -36,37 +37,64 @@ def estimate(start: Callable[[], None], steps: int | None, device: str, seconds:
             free = processes.wait_for(pid, connection, seconds)
             if free.ending is Ending.NOT_STARTED:
                 raise CannotStart(free.detail)
-            budgets = None
+            with_spilling = without_spilling = None
             if free.ending in (Ending.STOPPED, Ending.FINISHED) and free.peak and not free.sets_own_budget:
-                budgets = search(free, _Attempts(setting, free, requests, time.monotonic() + seconds))
-        return Estimate(free, budgets, _end_of(setting.stderr))
+                attempts, now = _Attempts(setting, free, requests), time.monotonic()
+                if free.can_spill:
+                    with_spilling = _search_with_spilling(
+                        free, attempts, now + seconds * _SHARE_FOR_SPILLING, now + seconds
+                    )
+                without_spilling = search(
+                    free, lambda size: attempts.run(Trial(size, False), now + seconds), free.floor
+                )
+        return Estimate(free, with_spilling, without_spilling, _end_of(setting.stderr))
+
+
+def _search_with_spilling(free: Outcome, attempts: _Attempts, deadline: float, last_deadline: float) -> Budgets | None:
+    found = search(free, lambda size: attempts.run(Trial(size, True), deadline), floor=0)
+    if found is None or found.least >= free.floor or attempts.all_were_whole:
+        return found
+    # Those trials passed over all that comes before the first node, where one operation may need more than any later.
+    if is_repeat(attempts.run_whole(Trial(found.least, True), last_deadline), free):
+        return found
+
+    def attempt(size: int) -> Outcome:
+        return (attempts.run_whole if size < free.floor else attempts.run)(Trial(size, True), last_deadline)
+
+    return search(free, attempt, found.least)
 
 
 class _Attempts:
-    def __init__(self, setting: Setting, free: Outcome, requests: Connection, deadline: float) -> None:
-        self._setting, self._free, self._requests, self._deadline = setting, free, requests, deadline
+    def __init__(self, setting: Setting, free: Outcome, requests: Connection) -> None:
+        self._setting, self._free, self._requests = setting, free, requests
+        self.all_were_whole = True
 
-    def __call__(self, budget: int) -> Outcome:
+    def run(self, trial: Trial, deadline: float) -> Outcome:
         """From the first node if a copy of the script waits there, which spares its imports and its loading."""
         if not self._requests.closed:
             with contextlib.suppress(EOFError, OSError):
-                self._requests.send((budget, self._free.progress, self._seconds_left()))
+                self._requests.send((trial, self._free.progress, _seconds_until(deadline)))
                 outcome: Outcome = self._requests.recv()
-                if outcome.ending is Ending.OUT_OF_MEMORY or is_repeat(outcome, self._free):
+                if outcome.ending in (Ending.OUT_OF_MEMORY, Ending.OUT_OF_TIME) or is_repeat(outcome, self._free):
+                    self.all_were_whole = False
                     return outcome
             self._requests.close()  # There is no copy, or it lacks something that the first run has used up.
-        if not self._seconds_left():
+        return self.run_whole(trial, deadline)
+
+    def run_whole(self, trial: Trial, deadline: float) -> Outcome:
+        if not _seconds_until(deadline):
             return Outcome(Ending.OUT_OF_TIME)
         pid, connection = processes.fork_runner()
         if not pid:
             try:
-                Rehearsal(self._setting, connection).try_budget(budget, self._free.progress)
+                Rehearsal(self._setting, connection).try_budget(trial, self._free.progress)
             finally:
                 os._exit(1)
-        return processes.wait_for(pid, connection, self._seconds_left())
+        return processes.wait_for(pid, connection, _seconds_until(deadline))
 
-    def _seconds_left(self) -> float:
-        return max(self._deadline - time.monotonic(), 0)
+
+def _seconds_until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0)
 
 
 def _end_of(path: str) -> str:

@@ -22,37 +22,16 @@ from rushlight.backends.interface import Array, HostArrays, Launch, Layout, Page
 from rushlight.backends.meta import ImaginaryPages
 from rushlight.core.plan import forget_plans
 from rushlight.core.tensor import Tensor
+from rushlight.diagnose.estimate.buffers import MOST_READ, Buffer, holds_guess, is_light, mark_as_guess
 from rushlight.diagnose.estimate.stand_ins import ALWAYS_GUESSED, is_discrete, make_finite, stand_in_for
+from rushlight.diagnose.estimate.store import HollowStore
 from rushlight.memory.keeper import keeper
+from rushlight.memory.spill.files import BLOCK, FileStore
+from rushlight.memory.spill.pinned import PinnedStore
 
-_LIGHT_FLOATS = 64 << 10
-_LIGHT_INTEGERS = 2 << 20  # Elements, not bytes: room for the order in which to visit ImageNet's samples.
-_LIGHT_GUESSES = 1 << 20  # Integers and masks that follow from stand-ins. Each layer may keep some.
-
-_MOST_READ = 16 << 20  # From one operand.
 _PICKERS = frozenset({"gather", "index", "index_select"})  # They read no more than they write.
 _CUDA_SIZE = 2**50
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0  # Python names it only from 3.13 on.
-
-
-class Buffer(np.ndarray[Any, np.dtype[np.uint8]]):
-    """Bytes that remember whether they are what a real run would hold."""
-
-    is_guess = False
-
-    def __setitem__(self, key: Any, source: Any) -> None:
-        """The engine copies whole buffers this way, which must not touch the pages of a heavy one."""
-        guessed = holds_guess(source)
-        if len(self) <= (_LIGHT_FLOATS if guessed else _MOST_READ):
-            super().__setitem__(key, source)
-        else:
-            guessed = True
-        self.is_guess = guessed
-
-
-def holds_guess(array: Any) -> bool:
-    """For a buffer, or a view of one."""
-    return getattr(array, "is_guess", False) or getattr(getattr(array, "base", None), "is_guess", False)
 
 
 def is_guess(tensor: Tensor) -> bool:
@@ -66,18 +45,6 @@ def is_blank(tensor: Tensor) -> bool:
 
 def _is_blank(buffer: Array, dtype: np.dtype[Any]) -> bool:
     return holds_guess(buffer) and not is_light(buffer.nbytes, dtype, guessed=True)
-
-
-def mark_as_guess(buffer: Array) -> None:
-    if isinstance(buffer, Buffer):
-        buffer.is_guess = True
-
-
-def is_light(nbytes: int, dtype: np.dtype[Any], guessed: bool = False) -> bool:
-    """Whether a buffer of this size is given data."""
-    if is_discrete(dtype):
-        return nbytes <= (_LIGHT_GUESSES if guessed else _LIGHT_INTEGERS * dtype.itemsize)
-    return nbytes <= _LIGHT_FLOATS
 
 
 class _UntouchedPages(ImaginaryPages):
@@ -110,7 +77,7 @@ class _Kernel:
         self._results = slice(len(operands), len(operands) + len(results))
         self._stand_in = stand_in_for(name, operands, parameters)
         layouts = [operands[place] for place in self._places]
-        self._is_cheap = name in _PICKERS or all(layout.nbytes <= _MOST_READ for layout in layouts)
+        self._is_cheap = name in _PICKERS or all(layout.nbytes <= MOST_READ for layout in layouts)
         # Arithmetic on many equal stand-ins means nothing, and breeds NaNs.
         self._meaningless = [
             place
@@ -182,8 +149,16 @@ class _HollowCuda(EmulatedDevice):
         _Kernel("copy", Launch(super().transfer), [layout], [layout], {})(source, target)
 
 
-def hollow_out_devices(with_cuda: bool) -> None:
-    """For the rest of this process, which then has one hollow CUDA device or none, and never reaches a real one."""
-    keeper.add_device("cpu", _HollowBackend())
-    discovery.substitute(_HollowCuda() if with_cuda else None, "an estimate has it only with `--device cuda`")
+def hollow_out_devices(with_cuda: bool) -> HollowStore:
+    """For the rest of this process, which then has one hollow CUDA device or none, and never reaches a real one.
+
+    Return the store of the device that is to be sized.
+    """
+    store, cuda = HollowStore(FileStore().seconds_per_byte, BLOCK), _HollowCuda() if with_cuda else None
+    keeper.add_device("cpu", _HollowBackend(), store)
+    discovery.substitute(cuda, "an estimate has it only with `--device cuda`")
+    if cuda is not None:
+        store = HollowStore(PinnedStore.seconds_per_byte, ALLOCATION_UNIT)
+        keeper.add_device("cuda:0", cuda, store).set_limits(None, cuda.capacity())
     forget_plans()
+    return store

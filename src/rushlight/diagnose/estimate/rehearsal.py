@@ -26,12 +26,16 @@ from rushlight.diagnose.estimate.dependence import Dependences
 from rushlight.diagnose.estimate.hollow import hollow_out_devices
 from rushlight.diagnose.estimate.overlay import Overlay
 from rushlight.diagnose.estimate.redirection import Redirection
-from rushlight.diagnose.estimate.results import CannotStart, Ending, Outcome, Progress
+from rushlight.diagnose.estimate.results import CannotStart, Ending, Outcome, Progress, Trial
 from rushlight.diagnose.estimate.steps import Steps
+from rushlight.diagnose.estimate.store import HollowStore
 from rushlight.diagnose.report.recorder import Recorder
 from rushlight.memory import errors
+from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import here, is_users
 from rushlight.memory.sizes import LARGEST
+from rushlight.memory.spill.settings import settings
+from rushlight.memory.spill.spiller import Spiller
 
 
 class Setting(NamedTuple):
@@ -58,19 +62,21 @@ class Rehearsal:
         self._recorder: Recorder | None = None  # A trial has none.
         self._requests: Connection | None = None
         self._floor: int | None = None
+        self._store: HollowStore | None = None
+        self._needed = 0
 
     def measure(self, requests: Connection) -> NoReturn:
         """Run with room to spare. If it can, leave a process that answers `requests` for trials."""
         self._requests = requests
-        self._run(LARGEST, self._setting.stderr)
+        self._run(Trial(LARGEST, spills=True), self._setting.stderr)
 
-    def try_budget(self, budget: int, free: Progress) -> NoReturn:
+    def try_budget(self, trial: Trial, free: Progress) -> NoReturn:
         self._steps.repeat(free)
-        self._run(budget, os.devnull)
+        self._run(trial, os.devnull)
 
-    def _run(self, budget: int, stderr: str) -> NoReturn:
+    def _run(self, trial: Trial, stderr: str) -> NoReturn:
         try:
-            self._prepare(budget, stderr)
+            self._prepare(trial, stderr)
             self._setting.start()
             for thread in threading.enumerate():  # Python would wait for them, and one of them may be training.
                 if not thread.daemon and thread is not threading.current_thread() and not _is_pool_worker(thread):
@@ -87,7 +93,7 @@ class Rehearsal:
         finally:
             os._exit(1)
 
-    def _prepare(self, budget: int, stderr: str) -> None:
+    def _prepare(self, trial: Trial, stderr: str) -> None:
         _point(1, os.devnull, os.O_WRONLY)  # What it prints is made from stand-ins.
         _point(2, stderr, os.O_WRONLY | os.O_CREAT)
         if self._requests is None or os.isatty(0):
@@ -99,26 +105,38 @@ class Rehearsal:
         confine(self._files.overlay.open_folders)
         self._files.install()
 
-        hollow_out_devices(with_cuda=self._setting.device != "cpu")
+        self._store = hollow_out_devices(with_cuda=self._setting.device != "cpu")
         hollow_out_checkpoints()
-        self._clock.start()
+        self._clock.start(self._store)
         self._steps.start()
         self._dependences.start()
         if self._requests is None:
-            self._become_trial(budget)
+            self._become_trial(trial)
             return
-        memory.set_budget(budget, self._setting.device)  # Under any budget, recipes are recorded, as in a real run.
+        memory.set_budget(LARGEST, self._setting.device)  # Under any budget, recipes are recorded, as in a real run.
         self._recorder = Recorder()
         self._recorder.start()
         events.node_made.append(self._on_node)
 
-    def _become_trial(self, budget: int) -> None:
+    def _become_trial(self, trial: Trial) -> None:
         # The script must not be given the error: it might catch it, and go on to do less.
-        errors.explainers[:] = [lambda *_: self._end(Ending.OUT_OF_MEMORY)]
-        memory.set_budget(budget, self._setting.device)
+        errors.explainers[:] = [self._ran_out]
+        if not trial.spills:
+            self._spiller().store = None  # Unlike the setting, the script cannot undo this.
+        memory.set_budget(trial.budget, self._setting.device)
+
+    def _spiller(self) -> Spiller:
+        return keeper.stewards[keeper.allocators[self._setting.device]].spiller
+
+    def _ran_out(self, device: str, requested: int) -> NoReturn:
+        allocator, spiller = keeper.allocators[self._setting.device], self._spiller()
+        if device == allocator.device and spiller.is_on and spiller.fault is None:
+            has_evicted_all = requested <= (allocator.limit or 0)
+            self._needed = requested + (allocator.allocated if has_evicted_all else 0)
+        self._end(Ending.OUT_OF_MEMORY)
 
     def _on_node(self, _: object) -> None:
-        """Until the first node nothing can be evicted, so every trial can start from here."""
+        """Until the first node nothing can be recomputed, so trials start from here."""
         if self._floor is not None or self._requests is None or os.getpid() != self._pid:
             return
         self._floor = memory.stats(self._setting.device).peak_allocated
@@ -140,7 +158,7 @@ class Rehearsal:
             gc.collect()
             gc.freeze()  # Or each trial's collections would copy every page of the heap.
             while True:
-                budget, free, seconds = requests.recv()
+                trial, free, seconds = requests.recv()
                 pid, self._connection = processes.fork_runner()
                 if not pid:
                     break
@@ -149,7 +167,7 @@ class Rehearsal:
             for descriptor, offset in offsets.items():  # Forked processes share these.
                 os.lseek(descriptor, offset, os.SEEK_SET)
             self._steps.repeat(free)
-            self._become_trial(budget)
+            self._become_trial(trial)
         except BaseException:
             os._exit(0)
 
@@ -166,7 +184,8 @@ class Rehearsal:
 
     def _outcome(self, ending: Ending, detail: str) -> Outcome:
         if self._recorder is None:
-            return Outcome(ending, detail, self._steps.progress())
+            stored = 0 if self._store is None else self._store.peak_size
+            return Outcome(ending, detail, self._steps.progress(), stored=stored, needed=self._needed)
         with contextlib.suppress(Exception):
             sys.stderr.flush()
         stats = memory.stats(self._setting.device)
@@ -182,6 +201,7 @@ class Rehearsal:
             tuple(self._dependences.found()),
             tuple(unwritten),
             stats.budget != LARGEST,
+            settings.is_on,
         )
 
 

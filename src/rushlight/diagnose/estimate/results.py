@@ -36,29 +36,47 @@ class Progress(NamedTuple):
     growth: int = 0  # The bytes that each of the last steps has added for good.
     idle_optimizers: tuple[str, ...] = ()
     extensions: int = 0  # How many times it was let go on after it had taken enough steps.
+    spilled: int = 0  # The bytes that a step after the first writes out.
 
 
 class Outcome(NamedTuple):
-    """Of one run of the script. A trial under a budget fills in no more than `progress`."""
+    """Of one run of the script. A trial under a budget fills in no more than `progress`, and the last two."""
 
     ending: Ending
     detail: str = ""  # A traceback, or the line that is stuck.
     progress: Progress = Progress()
     peak: int = 0
     peak_by_kind: tuple[tuple[str, int], ...] = ()
-    floor: int = 0  # The peak before there was any graph, and so anything to evict.
+    floor: int = 0  # The peak before there was any graph, and so anything to recompute.
     dependences: tuple[Dependence, ...] = ()
     unwritten: tuple[str, ...] = ()
     sets_own_budget: bool = False
+    can_spill: bool = False
+    stored: int = 0  # The most that was spilled at one time.
+    needed: int = 0  # If it ran out of memory: a budget below this is known to fail too.
+
+
+class Trial(NamedTuple):
+    budget: int
+    spills: bool
+
+
+class Cost(NamedTuple):
+    """Of a budget that works."""
+
+    slowdown: float
+    spilled: int  # In each step.
+    stored: int
 
 
 class Budgets(NamedTuple):
     least: int  # It has been tried, and worked.
     is_settled: bool  # Whether the search has shown that little less would fail.
-    slowdowns: dict[int, float]  # By budget.
+    costs: dict[int, Cost]  # By budget.
 
 
 class Estimate(NamedTuple):
     outcome: Outcome
-    budgets: Budgets | None
+    with_spilling: Budgets | None
+    without_spilling: Budgets | None
     output: str  # The end of what the script wrote to stderr.

@@ -12,6 +12,7 @@ from rushlight.core import events
 from rushlight.core.node import Pass
 from rushlight.diagnose.estimate.clock import Clock
 from rushlight.diagnose.estimate.results import Progress
+from rushlight.memory.allocator import Allocator
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import here
 from rushlight.optim.optimizer import Optimizer
@@ -37,7 +38,7 @@ class Steps:
         self._open_steps: list[BaseException | None] = []  # For each, the exception that its caller was handling.
         self._open_passes = self._passes = self._filling_passes = 0
         self._has_stored = False
-        self._marks: list[tuple[float, int]] = []  # The time and the bytes in use, as each step ended.
+        self._marks: list[tuple[float, int, int]] = []  # As each step ended: the time, the bytes in use, those spilled.
 
     def start(self) -> None:
         events.optimizer_made.append(self._on_optimizer)
@@ -53,8 +54,9 @@ class Steps:
 
     def progress(self) -> Progress:
         steps = self._most_steps()
-        times = [seconds for seconds, _ in self._marks]
-        sizes = [size for _, size in self._marks[-3:]]
+        times = [seconds for seconds, _, _ in self._marks]
+        spilled = [size for _, _, size in self._marks]
+        sizes = [size for _, size, _ in self._marks[-3:]]
         growths = [after - before for before, after in itertools.pairwise(sizes)]
         return Progress(
             steps or self._passes,
@@ -63,6 +65,7 @@ class Steps:
             max(min(growths), 0) if len(growths) == 2 else 0,
             tuple(count.name for count in self._live() if not count.steps and not count.is_inner),
             self._extensions,
+            (spilled[-1] - spilled[0]) // (len(spilled) - 1) if len(spilled) > 1 else self._books().spilled_bytes,
         )
 
     def _on_optimizer(self, optimizer: Optimizer) -> None:
@@ -132,10 +135,13 @@ class Steps:
         return is_quick and self._wanted + self._extensions < _MOST_STEPS
 
     def _mark(self) -> None:
-        allocator = keeper.allocators[self._clock.device]
+        allocator = self._books()
         with keeper.lock:
             allocator.collect()
-            self._marks.append((self._clock.now(), allocator.allocated))
+            self._marks.append((self._clock.now(), allocator.allocated, allocator.spilled_bytes))
+
+    def _books(self) -> Allocator:
+        return keeper.allocators[self._clock.device]
 
 
 class _Count:

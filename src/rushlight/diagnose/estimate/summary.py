@@ -13,14 +13,14 @@ _NOTABLE_GROWTH = 0.002  # Of the peak. At this rate it doubles in 500 steps.
 
 
 def summarize(estimate: Estimate) -> str:
-    outcome, budgets = estimate.outcome, estimate.budgets
+    outcome = estimate.outcome
     if outcome.ending is Ending.FAILED:
         sections = [_dependences(outcome.dependences), _unwritten(outcome.unwritten)]
     else:
         sections = [
             _scope(outcome),
             _peak(outcome),
-            _no_budgets(outcome) if budgets is None else _budgets(budgets),
+            *_searches(estimate),
             _cautions(outcome),
             _dependences(outcome.dependences),
             _unwritten(outcome.unwritten),
@@ -64,15 +64,30 @@ def _peak(outcome: Outcome) -> Iterator[str]:
         yield "It put no tensor on the device that was sized (see --device)."
 
 
-def _budgets(budgets: Budgets) -> Iterator[str]:
+def _searches(estimate: Estimate) -> Iterator[Iterator[str]]:
+    spilling, plain = estimate.with_spilling, estimate.without_spilling
+    if spilling is None and plain is None:
+        yield _no_budgets(estimate.outcome)
+    elif not estimate.outcome.can_spill:
+        yield _budgets("Least budget", plain, spills=False)
+    else:
+        yield _budgets("Least budget", spilling, spills=True)
+        yield _budgets("Least budget without spilling", plain, spills=False)
+
+
+def _budgets(title: str, budgets: Budgets | None, spills: bool) -> Iterator[str]:
+    if budgets is None:
+        yield f"{title}: not found, since time ran out (see --timeout), or the script did not repeat."
+        return
     least = precise_size(budgets.least)
-    yield f"Least budget: {least}   (rushlight run --budget {least.replace(' ', '')} ...)"
+    yield f"{title}: {least}   (rushlight run --budget {least.replace(' ', '')}{'' if spills else ' --spill off'} ...)"
     if not budgets.is_settled:
         yield "  A smaller one may work too: the search ran out of time (see --timeout), or the script did not repeat."
     yield ""
-    yield f"  {'Budget':>11}   Predicted slowdown"
-    for budget, slowdown in budgets.slowdowns.items():
-        yield f"  {precise_size(budget):>11}   {slowdown:.2f}x"
+    yield f"  {'Budget':>11}   Predicted slowdown" + ("   Spilled per step   Room to spill to" if spills else "")
+    for budget, cost in budgets.costs.items():
+        spilled = f"{precise_size(cost.spilled):>19}{precise_size(cost.stored):>19}" if spills else ""
+        yield f"  {precise_size(budget):>11}   {cost.slowdown:17.2f}x{spilled}"
 
 
 def _no_budgets(outcome: Outcome) -> Iterator[str]:
