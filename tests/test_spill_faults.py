@@ -4,6 +4,7 @@ import contextlib
 import errno
 import gc
 import io
+import itertools
 import os
 import resource
 import stat
@@ -11,7 +12,7 @@ import types
 
 import numpy as np
 import pytest
-from faults import failing_writes
+from faults import failing_writes, is_interrupted
 from spills import KIB, MIB, Training, are_intact, is_intact, is_spilled, numbered, on_linux, open_files, room
 
 import rushlight as torch
@@ -257,6 +258,19 @@ def test_the_disk_holds_little_more_than_what_is_alive(spilling, between):
         del kept
         memory.empty_cache()
         assert not open_files(spilling)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # As Python does in a finalizer.
+def test_ctrl_c_anywhere_in_emptying_the_cache():
+    with room(512 * KIB):
+        tensors = numbered(range(6))
+        for after in itertools.count(1):
+            torch.empty(448 * KIB, dtype=torch.uint8)  # Its pages stay in the cache.
+            if not is_interrupted(memory.empty_cache, after):
+                break
+            torch.empty(512 * KIB, dtype=torch.uint8)
+            assert are_intact(tensors)
+    assert after > 20
 
 
 # Forks

@@ -110,5 +110,9 @@ class PageCache(FreeRanges):
 
     def release(self, size: int) -> None:
         """Give at least `size` bytes back to the system, or all that there are. Scraps go first."""
-        for start, length in self.take_pieces(size + -size % self._pages.page_size, smallest_first=True):
-            self._pages.unmap(start, length)
+        try:
+            for start, length in self.take_pieces(size + -size % self._pages.page_size, smallest_first=True):
+                self._pages.unmap(start, length)
+        except BaseException:
+            self.repair()
+            raise
