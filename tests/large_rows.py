@@ -40,6 +40,10 @@ def lookups(torch, x, rows, columns):
     return x[rows], x.gather(1, columns)
 
 
+def relu_masks(torch, x):
+    return x.relu() * 2 + (x - 1).relu()
+
+
 def optimizer_steps(torch, x, name, **settings):
     parameter = x.detach().clone().requires_grad_()
     optimizer = getattr(torch.optim, name)([parameter], lr=0.1, **settings)
@@ -63,6 +67,7 @@ def convolutions(transposed=False):
 
 HEADS = [floats(2, 3, 301, 29)] * 3
 ROWS = [
+    Row(relu_masks, [sample(floats(3, 100_003))]),
     Row(arithmetic, [sample(MATRIX, floats(301), bools(523, 301))]),
     Row(reductions, [sample(MATRIX)]),
     Row(copies, [sample(MATRIX)]),

@@ -30,7 +30,7 @@ def interpolate_channels_last(torch, x, **kwargs):
 
 
 ROWS = [
-    Row(relu_through_masks, [sample(WIDE), sample(KINKS), sample(floats(3, 22001))]),
+    Row(relu_through_masks, [sample(WIDE), sample(KINKS)]),
     Row("nn.functional.hardtanh", [sample(WIDE, -2, 0.5), sample(KINKS)], [raises("greater", sample(WIDE, 1, 0))]),
     Row("nn.functional.elu", [sample(WIDE, 0.7), sample(KINKS)]),
     Row("nn.functional.hardsigmoid", [sample(WIDE), sample(KINKS)], skip={"second": "PyTorch has none"}),

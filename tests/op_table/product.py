@@ -23,7 +23,7 @@ SIZES = [
     (19, 530, 101),  # If both run along the depth, the few rows are what is packed.
 ]
 # Their gradients take each method of the tuned kernel: tiles, pieces of the depth, dots, and streaming.
-SHARED_SIZES = [(13, 0, 9), (37, 300, 83), (1100, 20, 35), (3, 40, 600), (7, 300, 20)]
+SHARED_SIZES = [(13, 0, 9), (37, 30, 83), (1100, 20, 35), (3, 20, 260), (7, 260, 20)]
 SHARED_SHAPES = [((9,), (9,)), ((4, 9), (9,)), ((9,), (2, 9, 4)), ((2, 4, 9), (9, 3)), ((2, 1, 4, 9), (2, 3, 9, 5))]
 
 

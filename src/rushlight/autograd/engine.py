@@ -185,7 +185,7 @@ class BackwardPass:
         That may round differently from adding afterwards. So who holds a gradient, which a budget can change, decides
         only whether it is copied first.
         """
-        totals = {}
+        totals: dict[int, Tensor] = {}
         for place in node.route.adders:
             edge, spec = node.edges[place], node.derivative.specs[place]
             if edge is None or not needs[place]:

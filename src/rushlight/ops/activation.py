@@ -77,7 +77,11 @@ class Relu(Unary):
             raise RuntimeError("relu: Boolean inputs are not supported")
         return self.broadcast(x)
 
-    def grad_x(self, grad: Tensor, out: Tensor) -> Tensor:
+    def grad_x(self, grad: Tensor, out: Tensor | relu_masks.PackedResult) -> Tensor:
+        if isinstance(out, relu_masks.PackedResult):
+            if not is_grad_enabled():
+                return out.gate(grad)
+            out = out.stand_in()
         return consume(ReluBackward(), grad, out)
 
 

@@ -8,19 +8,17 @@ A mask of W words has element i, in memory order, in bit i // W of word i % W. T
 
 from __future__ import annotations
 
-import copy
-import functools
 import weakref
 from sys import getrefcount
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, events
 from rushlight.core.devices import CPU
-from rushlight.core.dispatch import apply
+from rushlight.core.dispatch import apply, apply_over, consume
 from rushlight.core.op import Op, primitive
 from rushlight.core.op_node import OpNode
 from rushlight.core.saved import Saved
-from rushlight.core.spec import Spec
-from rushlight.core.tensor import Tensor, new_tensor
+from rushlight.core.spec import Spec, broadcast_spec
+from rushlight.core.tensor import Tensor, uninitialized
 from rushlight.memory.errors import tolerated
 from rushlight.memory.keeper import keeper
 
@@ -34,21 +32,43 @@ watched: list[weakref.ref[OpNode]] = []  # Oldest first. The keeper's lock guard
 
 @primitive
 class PackMask(Op):
+    """Of a dense `x`."""
+
     def infer(self, x: Spec) -> Spec:
         return x.new((-(-x.numel // _BITS),), dtypes.int32)
 
 
 @primitive
-class UnpackMask(Op):
-    """Ones and zeros, which give ReLU the same gradient as its result."""
+class ApplyMask(Op):
+    """`x`, with zeros where the mask is clear. It has the layout of the tensor that was packed."""
 
-    flat: Spec
+    def infer(self, x: Spec, mask: Spec) -> Spec:
+        return x
 
-    def parameters(self) -> dict[str, int]:
-        return {}
 
-    def infer(self, mask: Spec) -> Spec:
-        return self.flat
+class PackedResult(Saved):
+    """Takes the place of a saved result. Its `item` is the mask, and the node hands it to the rule as it is."""
+
+    __slots__ = ("_node", "_spec")
+
+    def __init__(self, result: Tensor, node: OpNode) -> None:
+        self.item, self._spec, self._node = apply(PackMask(), result), result._spec, weakref.ref(node)
+        events.saved(self, self.item)
+
+    def gate(self, grad: Tensor) -> Tensor:
+        """ReLU's gradient, where no graph is being built."""
+        # As without a mask, down to the strides of dimensions of size 1: packing can depend on the budget.
+        layout = broadcast_spec(self._spec, grad._spec)
+        if grad._spec is layout:
+            return consume(ApplyMask(), grad, self.item)
+        alike = uninitialized(layout).copy_(grad)
+        return apply_over(alike, ApplyMask(), (alike, self.item))
+
+    def stand_in(self) -> Tensor:
+        """A tensor with the result's history, which gives the same gradients of any order."""
+        ones_and_zeros = self.gate(uninitialized(self._spec).fill_(1))
+        ones_and_zeros._node, ones_and_zeros._requires_grad = self._node(), True
+        return ones_and_zeros
 
 
 def watch(result: Tensor) -> None:
@@ -66,22 +86,22 @@ def pack_lonely_results() -> None:
     lonely, shared = [], []
     with keeper.lock:
         for reference in watched:
-            slots = node.saved if (node := reference()) else None
-            if not slots or not _can_be_packed(slots[_RESULT]):
+            node = reference()
+            if node is None or not (slots := node.saved) or not _can_be_packed(slots[_RESULT]):
                 continue
             if _is_lonely(slots[_RESULT].item):
-                lonely.append(slots)
+                lonely.append((node, slots))
             else:
                 shared.append(reference)
         watched[:] = shared
-    for slots in lonely:
+    for node, slots in lonely:
         with tolerated:
-            slots[_RESULT] = _packed(slots[_RESULT])
+            slots[_RESULT] = PackedResult(slots[_RESULT].item, node)
 
 
 def _can_be_packed(saved: Saved) -> bool:
     """Not if backward has an error to raise about it, nor if it would have to be restored first."""
-    if saved.unpack_hook is not None or saved.check is not None:
+    if type(saved) is not Saved or saved.unpack_hook is not None or saved.check is not None:
         return False
     return bool(saved.item._counter.version == saved.version and saved.item._storage.value.buffer is not None)
 
@@ -90,15 +110,3 @@ def _is_lonely(result: Tensor) -> bool:
     """`is_sole_holder`, for a tensor that only its node has, and that backward in another thread may be reading."""
     expected = 3 if result._counter is result._storage else 2
     return getrefcount(result._storage) == expected and result._storage.value.exposure is None
-
-
-def _packed(saved: Saved) -> Saved:
-    result, packed = saved.item, copy.copy(saved)
-    flat = result._spec.new((result._spec.numel,))
-    packed.item = apply(PackMask(), new_tensor(result._storage, flat, result._offset))
-    packed.unpack_hook, packed.edge = functools.partial(_unpacked, UnpackMask(flat), result._spec), None
-    return packed
-
-
-def _unpacked(op: UnpackMask, spec: Spec, mask: Tensor) -> Tensor:
-    return new_tensor(apply(op, mask)._storage, spec)

@@ -18,7 +18,7 @@ _MOVERS = frozenset({"cat", "copy", "empty", "fill", "flip", "gather", "index", 
 # These widen a block at a time, or must not widen at all.
 _SELF_RELIANT = frozenset(
     {"argmax", "argmin", "max", "min", "var", "std", "logsumexp", "count_nonzero", "cumsum", "cumprod", "nextafter"}
-    | {"pack_mask", "unpack_mask"}
+    | {"pack_mask", "apply_mask"}
 )
 
 

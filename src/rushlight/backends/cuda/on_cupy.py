@@ -48,7 +48,7 @@ PORTABLE = IN_BLOCKS | _names("""
     max_pool2d_select product resample softmax softmax_backward tril triu update_running_statistics
 """)
 # No device is asked for these: there, their operations are compositions of tuned kernels, and ReLU keeps no masks.
-COMPOSED = _names("group_norm group_norm_backward gru gru_backward pack_mask unpack_mask")
+COMPOSED = _names("group_norm group_norm_backward gru gru_backward pack_mask apply_mask")
 HOST_ONLY = {
     "binomial": "a rejection sampler",
     "poisson": "a rejection sampler",

@@ -6,8 +6,9 @@ from rushlight.backends.interface import Array
 from rushlight.backends.portable.registry import ArrayModule, kernel
 
 
-def _runs(elements: Array, words: int) -> list[Array]:
-    """The elements that each bit stands for."""
+def _runs(dense: Array, words: int) -> list[Array]:
+    """Views of the elements that each bit stands for."""
+    elements = dense.ravel("K")
     return [elements[start : start + words] for start in range(0, len(elements), words)]
 
 
@@ -18,7 +19,7 @@ def pack_mask(xp: ArrayModule, x: Array, *, out: Array) -> None:
         out[: len(run)] |= (~(run <= 0)).astype(out.dtype) << bit
 
 
-@kernel(temporaries=lambda mask, *, out: 2 * mask.nbytes)
-def unpack_mask(xp: ArrayModule, mask: Array, *, out: Array) -> None:
-    for bit, run in enumerate(_runs(out, len(mask))):
-        run[...] = (mask[: len(run)] >> bit) & 1
+@kernel(temporaries=lambda x, mask, *, out: mask.numel * (8 + out.dtype.itemsize))
+def apply_mask(xp: ArrayModule, x: Array, mask: Array, *, out: Array) -> None:
+    for bit, (given, run) in enumerate(zip(_runs(x, len(mask)), _runs(out, len(mask)), strict=True)):
+        run[...] = xp.where((mask[: len(run)] >> bit) & 1, given, xp.zeros((), x.dtype))
