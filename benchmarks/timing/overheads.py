@@ -8,7 +8,7 @@ import sys
 import time
 
 from timing.tables import heading, row
-from timing.turns import IMPORTED, PYTORCH, UNDER_RUN, Job, Worker, interleave, median_interval, ratio, ratios
+from timing.turns import IMPORTED, PYTORCH, Job, Worker, interleave, median_interval, ratio, ratios, under_run
 
 _IMPORT = """
 import resource, sys, time
@@ -46,7 +46,7 @@ def imports(options):
 def tiny(options):
     columns = "Operation", "Chained", "PyTorch, µs", "Rushlight, µs", "Ratio", "Under `rushlight run`"
     heading("A tiny operation, forward and backward", *columns)
-    with Worker(PYTORCH) as pytorch, Worker(IMPORTED) as imported, Worker(UNDER_RUN["auto"]) as run:
+    with Worker(PYTORCH) as pytorch, Worker(IMPORTED) as imported, Worker(under_run("auto")) as run:
         for form, length in _TINY_FORMS:
             timers = {worker: Job(worker, "tiny", form, length=length).seconds for worker in (pytorch, imported, run)}
             times = interleave(timers, max(500 // length, 10), options.rounds or 9)
@@ -57,7 +57,7 @@ def tiny(options):
 def auto(options):
     """One process switches its budget, since two that are alike can differ by more than the cost that is sought."""
     heading("`--budget auto` against `off`", "Workload", "Median ratio", "95% interval", "Ratio of sums", "Pairs")
-    with Worker(UNDER_RUN["off"]) as worker:
+    with Worker(under_run("off")) as worker:
         for name in options.workloads or _AUTO_WORKLOADS:
             job = Job(worker, "training", name)
             automatic, off = _with_and_without_a_budget(job, options.seconds)

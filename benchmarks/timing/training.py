@@ -6,7 +6,7 @@ import sys
 import time
 
 from timing.tables import heading, row
-from timing.turns import PYTORCH, UNDER_RUN, Job, Worker, WorkerError, interleave, ratio
+from timing.turns import PYTORCH, Job, Worker, WorkerError, interleave, ratio, under_run
 
 REFERENCE = "mlp", "lstm", "tree", "pinn", "resnet", "unet", "deep", "gpt2"
 FURTHER = "mobilenet", "vit", "bert", "odd_cnn", "odd_gpt"
@@ -24,15 +24,20 @@ def _compiling_worker(options):
     return Worker(PYTORCH, _KEEP_MEMORY | {"TORCHINDUCTOR_CACHE_DIR": str(options.compile_cache.resolve())})
 
 
-def _compile(worker, name, options):
-    """The variant's description and its job."""
+def compiled_variant(name, options):
+    """Its description, and the options of its job."""
     if name in _NOT_COMPILED:
         raise WorkerError(_NOT_COMPILED[name])
     by_block, channels_last = options.compile == "blocks" and name in _OF_EQUAL_BLOCKS, name in _CONVOLUTIONAL
-    worker.call("ready")  # Its start does not count against the cap.
     how = {"fused": True, "channels_last": channels_last, "compiled": "blocks" if by_block else "whole"}
-    job = Job(worker, "training", name, timeout=options.compile_cap, **how)
-    return f"compiled{' by block' * by_block}{', channels last' * channels_last}", job
+    return f"compiled{' by block' * by_block}{', channels last' * channels_last}", how
+
+
+def _compile(worker, name, options):
+    """The variant's description and its job."""
+    description, how = compiled_variant(name, options)
+    worker.call("ready")  # Its start does not count against the cap.
+    return description, Job(worker, "training", name, timeout=options.compile_cap, **how)
 
 
 def fill_cache(options):
@@ -89,7 +94,7 @@ def _race(jobs, options):
 
 def training(options):
     with contextlib.ExitStack() as stack:
-        workers = Worker(UNDER_RUN["off"]), Worker(PYTORCH), Worker(PYTORCH, _KEEP_MEMORY), _compiling_worker(options)
+        workers = Worker(under_run("off")), Worker(PYTORCH), Worker(PYTORCH, _KEEP_MEMORY), _compiling_worker(options)
         ours, installed, tuned, compiling = map(stack.enter_context, workers)
         peak = _peak_flops([ours, installed])
         against = "PyTorch's, s", "Ratio", "PyTorch's best, s", "Ratio", "Its best variant"

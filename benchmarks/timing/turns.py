@@ -15,8 +15,11 @@ BENCHMARKS = Path(__file__).parent.parent
 _WORKER = "-m", "timing.worker"
 PYTORCH = sys.executable, *_WORKER
 IMPORTED = *PYTORCH, "--install"
-UNDER_RUN = {size: (sys.executable, "-m", "rushlight", "run", "--budget", size, *_WORKER) for size in ("off", "auto")}
 _SETTLE = 0.02  # Seconds for the last worker's threads to stop spinning.
+
+
+def under_run(budget):
+    return sys.executable, "-m", "rushlight", "run", "--budget", budget, *_WORKER
 
 
 class WorkerError(Exception):

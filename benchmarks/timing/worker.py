@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib
 import itertools
 import json
 import os
@@ -38,9 +39,23 @@ def repeat(key, count):
     return time.perf_counter() - start
 
 
+def time_each(key, count):
+    """Nothing is rewound, so a workload that never repeats itself does not do so here."""
+    times = []
+    for _ in range(count):
+        start = time.perf_counter()
+        _jobs[key]()
+        times.append(time.perf_counter() - start)
+    return times
+
+
 def forget(key):
     """The memory goes back to the system, where the other workers need it."""
     _jobs.pop(key, None)
+    release_memory()
+
+
+def release_memory():
     gc.collect()
     if torch.__name__ == "rushlight":
         torch.memory.empty_cache()
@@ -69,6 +84,21 @@ def set_budget(size):
 
 def evicted_bytes():
     return torch.memory.stats().evicted_bytes
+
+
+def spilled_bytes():
+    return torch.memory.stats().spilled_bytes if torch.__name__ == "rushlight" else 0
+
+
+def tensor_bytes(key):
+    return _jobs[key].tensor_bytes()
+
+
+def finish_importing():
+    """PyTorch's optimizers import its compiler's front end when first used. Returns the process's id."""
+    if torch.__name__ != "rushlight":
+        importlib.import_module("torch._dynamo")
+    return os.getpid()
 
 
 def ready():
