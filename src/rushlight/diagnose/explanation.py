@@ -21,7 +21,7 @@ from rushlight.memory.sizes import format_size
 
 _ROWS = 8  # Of each table, when it is printed.
 _FEW = 3  # This many siblings are listed one by one.
-_STANDS_OUT = 4  # So is one that holds this many times the mean of the others.
+_STANDS_OUT = 4  # So is one that holds this many times the mean of the others, and has only a few rivals.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -205,7 +205,8 @@ def _holders(survey: Survey, blocks: list[Block]) -> Iterator[Holder]:
         paths, rest = sorted(family, key=lambda path: -sizes[path]), sum(sizes.values())
         for place, path in enumerate(paths):
             others, rest = len(paths) - place - 1, rest - sizes[path]
-            if path.is_typeable and (others < _FEW or sizes[path] * others >= _STANDS_OUT * rest):
+            has_rivals = others >= _FEW and 2 * sizes[paths[place + _FEW]] > sizes[path]
+            if path.is_typeable and (others < _FEW or (sizes[path] * others >= _STANDS_OUT * rest and not has_rivals)):
                 yield _holder(path, 1, family[path])
             else:
                 alike = others + 1 if path.is_typeable else 1

@@ -51,11 +51,12 @@ def estimate(start: Callable[[], None], steps: int | None, device: str, seconds:
 
 
 def _search_with_spilling(free: Outcome, attempts: _Attempts, deadline: float, last_deadline: float) -> Budgets | None:
-    found = search(free, lambda size: attempts.run(Trial(size, True), deadline), floor=0)
+    found = search(free, lambda size: attempts.run(Trial(size, True), deadline), free.needed)
     if found is None or found.least >= free.floor or attempts.all_were_whole:
         return found
     # Those trials passed over all that comes before the first node, where one operation may need more than any later.
-    if is_repeat(attempts.run_whole(Trial(found.least, True), last_deadline), free):
+    # Its operands are in `free.needed`, but not its scratch, nor what could not be spilled around it.
+    if attempts.run_whole(Trial(found.least, True), last_deadline).ending is not Ending.OUT_OF_MEMORY:
         return found
 
     def attempt(size: int) -> Outcome:

@@ -11,13 +11,14 @@ import sys
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from multiprocessing import active_children
 from multiprocessing.connection import Connection
 from typing import NamedTuple, NoReturn
 
 from rushlight import memory
 from rushlight.core import events
+from rushlight.core.tensor import Tensor
 from rushlight.diagnose.estimate import processes
 from rushlight.diagnose.estimate.checkpoints import hollow_out_checkpoints
 from rushlight.diagnose.estimate.clock import Clock
@@ -31,6 +32,7 @@ from rushlight.diagnose.estimate.steps import Steps
 from rushlight.diagnose.estimate.store import HollowStore
 from rushlight.diagnose.report.recorder import Recorder
 from rushlight.memory import errors
+from rushlight.memory.allocator import lease_of
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import here, is_users
 from rushlight.memory.sizes import LARGEST
@@ -117,10 +119,19 @@ class Rehearsal:
         self._recorder = Recorder()
         self._recorder.start()
         events.node_made.append(self._on_node)
+        events.ran.append(self._on_operation)
+
+    def _on_operation(self, operands: Sequence[object], results: Sequence[Tensor]) -> None:
+        """Trials do not see those before the first node."""
+        if self._floor is None:
+            values = {each._storage.value for each in (*operands, *results) if isinstance(each, Tensor)}
+            ours = [value for value in values if value.allocator.device == self._setting.device]
+            size = sum(value.nbytes for value in ours if value.buffer is not None and lease_of(value.buffer))
+            self._needed = max(self._needed, size)
 
     def _become_trial(self, trial: Trial) -> None:
         # The script must not be given the error: it might catch it, and go on to do less.
-        errors.explainers[:] = [self._ran_out]
+        errors.explainers[:], self._needed = [self._ran_out], 0
         if not trial.spills:
             self._spiller().store = None  # Unlike the setting, the script cannot undo this.
         memory.set_budget(trial.budget, self._setting.device)
@@ -202,6 +213,7 @@ class Rehearsal:
             tuple(unwritten),
             stats.budget != LARGEST,
             settings.is_on,
+            needed=self._needed,
         )
 
 

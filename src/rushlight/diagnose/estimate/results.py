@@ -53,7 +53,7 @@ class Outcome(NamedTuple):
     sets_own_budget: bool = False
     can_spill: bool = False
     stored: int = 0  # The most that was spilled at one time.
-    needed: int = 0  # If it ran out of memory: a budget below this is known to fail too.
+    needed: int = 0  # A budget below this is known to fail, even with spilling.
 
 
 class Trial(NamedTuple):
