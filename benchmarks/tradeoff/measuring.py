@@ -12,7 +12,7 @@ from tradeoff.groups import MemoryGroup, NoGroupError
 from tradeoff.points import BY_HAND, COMPILED, ON_DISK, OURS
 
 MIB = 1 << 20
-SPARE_MIB = 12  # In a control group: for page tables, and for data on its way to and from the disk.
+SPARE = 0.03  # What a control group adds, for page tables and for data on its way to and from the disk.
 
 
 class _Process:
@@ -64,7 +64,7 @@ def _measure_on_disk(point, cached, options):
         raise WorkerError("its limit comes from the run with the page cache, which has no figures")
     with MemoryGroup() as group, Worker(group.around(_command(point))) as worker:
         worker.call("ready")
-        group.allow(round((cached.memory + SPARE_MIB) * MIB))
+        group.allow(round(cached.memory * (1 + SPARE) * MIB))
         try:
             _train(point, worker, options)
         except WorkerError:

@@ -38,6 +38,7 @@ def draw(measurements, workloads, path):
     rows = math.ceil((len(workloads) + 1) / _COLUMNS)
     with plt.rc_context(_STYLE):
         figure = plt.figure(figsize=(9, 2.35 * rows), layout="constrained")
+        figure.get_layout_engine().set(hspace=0.08, wspace=0.05)
         *panels, key = (figure.add_subplot(rows, _COLUMNS, place + 1) for place in range(len(workloads) + 1))
         for name, panel in zip(workloads, panels, strict=True):
             _draw_panel(panel, measurements, name)
@@ -62,4 +63,4 @@ def _draw_panel(panel, measurements, name):
     panel.xaxis.set_major_locator(LogLocator(subs=(1, 3) if most > 20 * least else (1, 2, 5)))
     panel.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
     panel.xaxis.set_minor_locator(NullLocator())
-    panel.yaxis.set_major_locator(MaxNLocator(4, steps=(1, 2, 5, 10)))
+    panel.yaxis.set_major_locator(MaxNLocator(5, steps=(1, 2, 5, 10)))

@@ -16,7 +16,7 @@ SERIES = {
 # In MiB. The last of each is near the floor, which is what the workload's largest operation needs.
 _BUDGETS = {
     "mlp": (4,),
-    "lstm": (96, 64),
+    "lstm": (64, 56),
     "tree": (160, 80, 56),
     "pinn": (240, 160, 80, 32),
     "resnet": (550, 400, 320),

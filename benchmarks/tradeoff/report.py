@@ -2,7 +2,7 @@
 
 from timing.tables import heading, row
 
-from tradeoff.measuring import SPARE_MIB
+from tradeoff.measuring import SPARE
 from tradeoff.points import BY_HAND, COMPILED, ON_DISK, OURS, PYTORCH, RIVALS, SERIES
 
 _MOSTLY = 0.5  # With less than this share of its reads from the disk, a run has measured the page cache after all.
@@ -93,7 +93,7 @@ def _method(points):
     )
     yield (
         "Without the page cache, a control group holds the process to the memory that it took with one, and "
-        f"{SPARE_MIB} MiB. What was read from the disk is the system's count."
+        f"{SPARE:.0%} more. What was read from the disk is the system's count."
     )
     if variants := {point.workload: point.variant for point in points if point.series == COMPILED}:
         yield (
