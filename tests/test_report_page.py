@@ -77,6 +77,7 @@ def sample(word="", **changes):
         "peak_by_kind": {},
         "budget_bytes": 120 * MIB,
         "evicted_bytes": 7 * MIB,
+        "spilled_bytes": 2 * MIB,
         "recomputed_bytes": 5 * MIB,
     }
     report = {
@@ -172,7 +173,7 @@ def test_summary_findings_and_the_peak(visit):
     assert tab.inner_text("#outcome") == "Failed"
     assert tab.inner_text("#error") == "OutOfMemoryError: no room\n  second line"
     figures = tab.locator("header dd").all_inner_texts()
-    assert figures == ["cpu", "100.0 MiB", "110.0 MiB", "120.0 MiB", "7.0 MiB", "5.0 MiB"]
+    assert figures == ["cpu", "100.0 MiB", "110.0 MiB", "120.0 MiB", "7.0 MiB", "5.0 MiB", "2.0 MiB"]
     expect(tab.locator(".finding summary")).to_have_text("leak train.py:9 held by total 3.0 MiB")
     assert tab.inner_text(".culprit code") == "total += loss"
     assert tab.inner_text(".fix") == "Fix Add loss.item()."

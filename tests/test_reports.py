@@ -218,6 +218,10 @@ def test_what_is_read_back_keeps_its_kind(books, spilling):
     _, page = record(program, Watch().inspector)
     (timeline,), (device,) = page["timelines"], page["report"]["devices"]
     late = [moment for moment, step in enumerate(timeline["step"]) if step >= 10]
-    weights, gradients, state, saved, other = (max(column[each] for each in late) for column in timeline["bytes"])
-    assert min(weights, gradients, state) >= MIB / 2 and max(saved, other - before.allocated) < MIB / 4
+    weights, gradients, state, saved, _ = (max(column[each] for each in late) for column in timeline["bytes"])
+    assert min(weights, gradients, state) >= MIB / 2 and saved < MIB / 4
+    held = [timeline["held"][each] for each in late]
+    large = {key for each in held for key, size in zip(each[::2], each[1::2], strict=True) if size >= MIB / 4}
+    others = [page["holdings"][key] for key in large if page["kinds"][page["holdings"][key]["kind"]] == "other"]
+    assert all(each["line"] < 0 or "test_reports" not in page["lines"][each["line"]]["file"] for each in others)
     assert device["spilled_bytes"] == memory.stats().spilled_bytes > before.spilled_bytes + 25 * MIB
