@@ -7,7 +7,9 @@ import io
 import itertools
 import os
 import resource
+import signal
 import stat
+import sys
 import types
 
 import numpy as np
@@ -311,6 +313,32 @@ def test_a_fork_cannot_damage_what_the_other_side_has_spilled(size, writer):
         os.close(descriptor)
     if writer != "grandchild's parent":
         os.waitpid(child, 0)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # Python forks all the same.
+@pytest.mark.parametrize(
+    "where", ["Spiller.settle", "FileStore._before_fork", "_File.bequeath", "FileStore._after_fork"]
+)
+def test_ctrl_c_during_a_fork(where):
+    def interrupt(frame, event, argument):
+        if frame.f_code.co_qualname == where:
+            raise KeyboardInterrupt  # This also ends the profiling.
+
+    with room(3 * MIB):
+        tensors = numbered(range(6), MIB)
+        sys.setprofile(interrupt)
+        child = os.fork()
+        was_interrupted = sys.getprofile() is None
+        sys.setprofile(None)
+        if not child:
+            try:
+                signal.alarm(30)
+                for tensor in tensors:
+                    tensor.add_(1)
+                os._exit(not are_intact(tensors, first=1))
+            finally:
+                os._exit(2)
+        assert os.waitpid(child, 0)[1] == 0 and was_interrupted and are_intact(tensors)
 
 
 # The file, and where it goes

@@ -70,6 +70,13 @@ class Transfer {
   void cancel() { claim(kDone); }
   void wait() const { state_.wait(kRunning); }
 
+  // A forked child has none of the threads that would finish it, and must not write to its parent's file.
+  void fail_if_inherited() {
+    if (is_done() || process_ == getpid()) return;
+    error = ECANCELED;
+    state_ = kDone;
+  }
+
  private:
   enum State { kWaiting, kRunning, kDone };
 
@@ -104,6 +111,7 @@ class Transfer {
   }
 
   std::atomic<State> state_{kWaiting};
+  const pid_t process_ = getpid();
 };
 
 // A thread that attempts transfers in order.
@@ -149,6 +157,7 @@ struct Handle {
   PyObject* owner = nullptr;
 
   ~Handle() {
+    transfer->fail_if_inherited();
     transfer->cancel();
     transfer->wait();
     PyBuffer_Release(&buffer);
@@ -161,6 +170,7 @@ constexpr char kName[] = "rushlight.transfer";
 Handle* handle_in(PyObject* capsule) { return static_cast<Handle*>(PyCapsule_GetPointer(capsule, kName)); }
 
 void complete(Transfer& transfer) {
+  transfer.fail_if_inherited();
   if (transfer.is_done()) return;
   PyThreadState* thread = PyEval_SaveThread();
   transfer.attempt();

@@ -311,10 +311,5 @@ keeper = Keeper()
 _files = FileStore()
 keeper.add_device("cpu", cpu, _files)
 keeper.add_device("meta", MetaBackend())
-# The first to be registered runs nearest to the fork, and so under the lock.
-os.register_at_fork(
-    before=_files.before_fork,
-    after_in_parent=lambda: _files.after_fork(is_child=False),
-    after_in_child=lambda: _files.after_fork(is_child=True),
-)
+_files.watch_forks()  # What is registered first runs nearest to the fork, and so under the lock.
 os.register_at_fork(before=keeper._before_fork, after_in_parent=keeper.lock.release, after_in_child=keeper.lock.release)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import select
 import weakref
@@ -19,6 +20,10 @@ BLOCK = 4096  # Writing part of a block would make the system read it first.
 _WORTH_A_THREAD = 1 << 20  # Waking one takes as long as moving a tenth of this.
 # The price is fixed, so that runs repeat, unless the disk proves this many times slower over a window of bytes.
 _SECONDS_PER_BYTE, _SLOW, _WINDOW = 1e-9, 3, 256 << 20
+
+
+# An entry for each fork. A hook in Python can be cut short by Ctrl-C, and the fork goes ahead. This one cannot.
+_forks: list[None] = []
 
 
 class _Extent(weakref.ref["_FileSlot"]):
@@ -52,6 +57,7 @@ class _File:
         self.directory, self.descriptor = directory, open_nameless(directory)
         weakref.finalize(self, os.close, self.descriptor).atexit = False  # An exit handler may still save a model.
         self.length = 0
+        self.known_forks = len(_forks)  # After any other, neither process writes to it again.
         self._free = FreeRanges()
         self._extents: set[_Extent] = set()
         self._dead: list[_Extent] = []
@@ -155,6 +161,8 @@ class FileStore:
         return sum(file.length for file in self._files)
 
     def reserve(self, nbytes: int, budget: int) -> _FileSlot:
+        if self._file is not None and self._file.known_forks != len(_forks):
+            self._file = None
         # If this is cut short, by Ctrl-C say, the file's books are never trusted again.
         file, self._file = self._file or self._open(), None
         if growth := file.growth_for(_whole_blocks(nbytes)):
@@ -172,17 +180,25 @@ class FileStore:
         if self._file is not None and (self._file.is_empty() or self._file.directory != self.name):
             self._file = None
 
-    def before_fork(self) -> None:
-        """If this is cut short, the fork still happens, and neither process writes to the file again."""
+    def watch_forks(self) -> None:
+        os.register_at_fork(
+            before=self._before_fork,
+            after_in_parent=functools.partial(self._after_fork, is_child=False),
+            after_in_child=functools.partial(self._after_fork, is_child=True),
+        )
+        os.register_at_fork(before=functools.partial(_forks.append, None))  # The last to be registered runs first.
+
+    def _before_fork(self) -> None:
         file, self._file = self._file, None
-        if file is not None:
+        if file is not None and file.known_forks == len(_forks) - 1:
             with contextlib.suppress(OSError):  # No descriptors are left for the pipe.
                 self._forking = file, file.bequeath()
 
-    def after_fork(self, is_child: bool) -> None:
+    def _after_fork(self, is_child: bool) -> None:
         forking, self._forking = self._forking, None
         if forking is not None and not is_child:
             self._file, heir = forking
+            self._file.known_forks += 1
             heir.close_writer()
 
     def note_speed(self, nbytes: int, seconds: float) -> None:
