@@ -28,7 +28,7 @@ from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Origin, here
 from rushlight.memory.values import Value
 
-_history = keeper.history
+_history, _itinerary = keeper.history, keeper.itinerary
 
 
 def apply(op: Op, *operands: Any) -> Tensor:
@@ -263,6 +263,9 @@ def _pin(viewers: Sequence[tuple[int, Viewer]], arguments: list[Any]) -> list[An
 
 
 def _visit(plan: Plan, operands: Sequence[Any], results: Sequence[Tensor]) -> None:
+    if _itinerary.now < _itinerary.rests_until:
+        _itinerary.now += plan.cost
+        return
     values = []
     for place, _ in plan.reads:
         values.append(operands[place]._storage.value)

@@ -52,7 +52,7 @@ class Evictor:
 
     def best(self, spared: Container[Value]) -> Victim | None:
         """The best victim, if a good one is at hand. It stays at the front until it is evicted."""
-        if self._history.work > self._stale_after:
+        if self._itinerary.now + self._history.replayed > self._stale_after:
             self._rank()
         return self._front(spared, self._worst)
 
@@ -87,7 +87,7 @@ class Evictor:
                 queue.append((price / (value.nbytes * self._time_until_needed(value)), place, weakref.ref(value)))
         queue.sort()
         self._queue, self._worst = queue, queue[len(queue) // 2][0] if queue else math.inf
-        self._stale_after = history.work + len(queue) * _SECONDS_PER_RANK
+        self._stale_after = self._itinerary.now + history.replayed + len(queue) * _SECONDS_PER_RANK
 
     def _front(self, spared: Container[Value], worst: float) -> Victim | None:
         queue = self._queue
@@ -135,6 +135,7 @@ class Evictor:
         newest = next(reversed(value.readers), value.recipe)
         if newest is not None and newest.anchored:
             return _BACKWARD * self._distance_in_graph(value, newest) + _MOMENT
+        value.used = min(value.used, itinerary.now)  # If no use has been seen, it is taken to be new.
         return itinerary.now - value.used + _MOMENT
 
     def _distance_in_graph(self, value: Value, newest: Recipe) -> float:

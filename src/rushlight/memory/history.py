@@ -18,7 +18,7 @@ class History:
         self.cursor: float | None = None  # During backward, the time of the node that is running.
         self.turn = 0.0  # The time at which that backward pass began.
         self.cost = 0.0  # Of all anchored recipes.
-        self.work = 0.0  # Adds up the costs of all operations and replays while memory is short.
+        self.replayed = 0.0  # Adds up the costs of all replays.
 
         # These are sets. Dicts keep their order, so that runs repeat.
         self.recipes: dict[Recipe, None] = {}

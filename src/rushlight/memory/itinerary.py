@@ -17,6 +17,8 @@ from rushlight.memory.values import Value
 
 _MAX_RUN = 100_000  # New stops are linked in runs of this length, so that a program that never repeats leaks none.
 _MAX_HAUNTS = 8
+# A program that leaves the route this often in so many visits has no order to learn. It is then left alone for a while.
+_WINDOW, _MOST_DEPARTURES, _WINDOWS_OF_REST = 512, 24, 30
 
 
 class Stop:
@@ -34,14 +36,20 @@ class Itinerary:
         self.now = 0.0  # The modelled seconds of all operations so far, without replays.
         self.is_following = False
         self._last = Stop(None, 0)
-        self._laid = 0
+        self.turned = 0.0  # When a backward pass last began or ended.
+        self.rests_until = 0.0  # Before this time, the caller only moves `now` on.
+        self._laid = self._visits = self._departures = 0
+        self._window_began = 0.0
 
-    def visit(self, operation: object, cost: float, values: Sequence[Value]) -> None:
+    def visit(self, operation: object, cost: float, values: Sequence[Value], is_in_graph: bool) -> None:
         """`operation`, which is compared by identity, is about to read or write `values`."""
         stop, now = self._last.next, self.now
-        self.is_following = stop is not None and stop.operation is operation and len(stop.gaps) == len(values)
-        if stop is None or not self.is_following:
-            stop = self._reroute(operation, values)
+        if stop is not None and stop.operation is operation and len(stop.gaps) == len(values):
+            self.is_following = True
+        else:
+            self._departures += self.is_following
+            self.is_following = False
+            stop = self._reroute(operation, values, is_in_graph)
         gaps = stop.gaps
         for place, value in enumerate(values):
             earlier = value.stop
@@ -50,12 +58,22 @@ class Itinerary:
                 earlier.gaps[value.place] = now - value.used if earlier.time == value.used else inf
             value.stop, value.place, value.used, value.due = stop, place, now, now + gaps[place]
         self._last, stop.time, self.now = stop, now, now + cost
+        self._visits += 1
+        if self._visits >= _WINDOW:
+            self._end_window()
 
-    def _reroute(self, operation: object, values: Sequence[Value]) -> Stop:
+    def _end_window(self) -> None:
+        if self._departures > _MOST_DEPARTURES:
+            self.rests_until, self.is_following = self.now + _WINDOWS_OF_REST * (self.now - self._window_began), False
+        self._visits = self._departures = 0
+        self._window_began = max(self.now, self.rests_until)
+
+    def _reroute(self, operation: object, values: Sequence[Value], is_in_graph: bool) -> Stop:
         stop = None
         for value in values:
             known = value.haunts.get(operation) if value.haunts else None
-            if known is not None and len(known.gaps) == len(values):
+            # Within one pass, meeting a value again is recurrence or accumulation, and no new lap.
+            if known is not None and len(known.gaps) == len(values) and not (is_in_graph and known.time >= self.turned):
                 stop = known
         if stop is None:
             stop = Stop(operation, len(values))
@@ -64,6 +82,6 @@ class Itinerary:
                 if value.recipe is None:
                     if value.haunts is None or len(value.haunts) >= _MAX_HAUNTS:
                         value.haunts = {}
-                    value.haunts[operation] = stop
+                    value.haunts.setdefault(operation, stop)
         self._last.next = stop if self._laid % _MAX_RUN else None
         return stop

@@ -86,6 +86,7 @@ class Keeper:
         spiller.fault = None
         allocator.set_limits(budget, allocator.ceiling)
         allocator.automatic, allocator.is_busy = automatic, False
+        self.itinerary.rests_until = 0.0
         # What is made while an automatic budget is far away gets no recipe, and can only be spilled.
         allocator.records = budget is not None and not (automatic and spiller.is_on)
         allocator.drop_scratch()
@@ -102,8 +103,7 @@ class Keeper:
 
     def visit(self, allocator: Allocator, operation: object, cost: float, values: Sequence[Value]) -> None:
         """An operation has all its memory, and is about to run. Only busy devices report this."""
-        self.history.work += cost
-        self.itinerary.visit(operation, cost, values)
+        self.itinerary.visit(operation, cost, values, bool(self._backward_passes or self.history.anchors))
         if self.itinerary.is_following and (steward := self.stewards[allocator]).spiller.expects_any:
             steward.prefetch()
 
@@ -291,6 +291,7 @@ class Keeper:
 
     def _begin_phase(self) -> None:
         self._replayer.reset_allowance()
+        self.itinerary.turned = self.itinerary.now
         for allocator, steward in self.stewards.items():
             if allocator.limit is not None:
                 steward.evictor.forget_ranking()

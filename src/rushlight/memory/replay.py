@@ -89,7 +89,7 @@ class Replayer:
         made = recipe.remake(buffers, in_place)
 
         allocator.recomputed_operations += 1
-        self._history.work += recipe.cost
+        self._history.replayed += recipe.cost
         for value, buffer in zip(recipe.outputs, made, strict=False):  # No outputs are left if it retired meanwhile.
             allocator.recomputed_bytes += value.nbytes
             if allocator.journal is not None:

@@ -67,7 +67,7 @@ class Value:
         self.exposure: weakref.ref[Array] | None = None  # The array through which others can write to the buffer.
 
         # The itinerary's: the times of its last and next use, the stop of the last, and its stops by operation.
-        self.used, self.due = 0.0, inf
+        self.used = self.due = inf
         self.stop: Stop | None = None
         self.place = 0  # Among the values of that stop.
         self.haunts: dict[object, Stop] | None = None
