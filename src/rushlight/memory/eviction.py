@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import heapq
 import math
+import operator
 import weakref
-from collections.abc import Container
+from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
 from rushlight.memory.allocator import Allocator, lease_of
@@ -19,13 +20,17 @@ from rushlight.memory.spill.spiller import Spiller
 from rushlight.memory.values import Recipe, Value
 
 _MAX_WALK = 200  # Recipes to visit in each direction when a value is priced.
-_TOLERANCE = 1.6  # A victim may be this much worse than the next in line was when last priced.
-_DECAY = 0.9  # Old prices fade at each ranking, since neighbours may have come back.
+_TOLERANCE = 3  # A victim may be this much worse than the next in line was when last priced.
+_DECAY = 0.98  # Old prices fade at each ranking, since neighbours may have come back.
 _SECONDS_PER_RANK = 200e-6  # The work, for each value ranked, until the next ranking: 100 times what ranking takes.
 _BACKWARD = 2  # Backward takes about this many times as long as forward.
+_LARGE = 64 << 10
 _MOMENT = 100e-6
 # A missing neighbour that has an owner will be replayed anyway. This is the chance that it must be replayed again.
 _AGAIN = 0.25
+
+
+_size_of = operator.attrgetter("nbytes")
 
 
 class Victim(NamedTuple):
@@ -53,14 +58,16 @@ class Evictor:
     def best(self, spared: Container[Value]) -> Victim | None:
         """The best victim, if a good one is at hand. It stays at the front until it is evicted."""
         if self._itinerary.now + self._history.replayed > self._stale_after:
-            self._rank()
+            self._rank(_worthwhile(self.candidates()))
         return self._front(spared, self._worst)
 
     def any(self, spared: Container[Value]) -> Victim | None:
-        """The best victim, however bad. Those in `spared` come last."""
-        victim = self.best(spared)
-        for avoided in () if victim else (spared, ()):
-            self._rank()
+        """The best victim, however bad. Small ones, and then those in `spared`, come last."""
+        if victim := self.best(spared):
+            return victim
+        candidates = self.candidates()
+        for values, avoided in (_worthwhile(candidates), spared), (candidates, spared), (candidates, ()):
+            self._rank(values)
             if victim := self._front(avoided, math.inf):
                 break
         return victim
@@ -74,15 +81,21 @@ class Evictor:
                 value = reference()
                 if value is not None and value.buffer is not None:
                     found[value] = None
+                else:  # It enlists again with its next buffer.
+                    allocator.values.pop(reference, None)
         return found
 
-    def _rank(self) -> None:
-        history, queue = self._history, []
-        for place, value in enumerate(self.candidates()):
-            price = self._spiller.cost(value)
+    def _rank(self, values: Iterable[Value]) -> None:
+        history, queue, store = self._history, [], self._spiller.store
+        rate = store.seconds_per_byte if store is not None and self._spiller.is_on else 0
+        for place, value in enumerate(values):
             if value.recipe is not None and value in history.evictable:
-                value.price = max(value.price * _DECAY, value.recipe.cost, self._price_if_stranded(value))
-                price = min(price, value.price)
+                least = self._price_if_stranded(value) if history.stranded else 0
+                price = value.price = max(value.price * _DECAY, value.recipe.cost, least)
+                if price > value.nbytes * rate:  # Else spilling could not be cheaper.
+                    price = min(price, self._spiller.cost(value))
+            else:
+                price = self._spiller.cost(value)
             if value.nbytes and price < math.inf:
                 queue.append((price / (value.nbytes * self._time_until_needed(value)), place, weakref.ref(value)))
         queue.sort()
@@ -115,9 +128,13 @@ class Evictor:
         """The cost of evicting `value`, and whether that is by spilling."""
         spill = self._spiller.cost(value)
         if value.recipe is not None and value in self._history.evictable:
-            value.price = self._price_if_stranded(value) or _replay_cost(value, value.recipe, spill, self._spiller)
-            if value.price < spill:
-                return value.price, False
+            if value in self._history.stranded:
+                price = self._price_if_stranded(value)
+            elif (price := _upstream_cost(value.recipe, spill, self._spiller)) < spill:
+                price += _AGAIN * _downstream_cost(value, (spill - price) / _AGAIN)
+            value.price = price
+            if price < spill:
+                return price, False
         assert value.buffer is not None
         return (spill if lease_of(value.buffer) else math.inf), True  # Dropping foreign memory would free none.
 
@@ -151,6 +168,12 @@ class Evictor:
         return history.cost + history.turn - newest.time  # This pass is done with it.
 
 
+def _worthwhile(values: Collection[Value]) -> Collection[Value]:
+    """Without the small ones, unless they add up. Each takes as long to choose as a large one, and frees little."""
+    large = [value for value in values if value.nbytes >= _LARGE]
+    return large if 2 * sum(map(_size_of, large)) >= sum(map(_size_of, values)) else values
+
+
 def drop(history: History, value: Value) -> bool:
     """Leave `value` to be replayed, unless it is pinned, as by a kernel that is reading it."""
     if value.buffer is None or value.recipe is None or value.is_pinned():
@@ -162,22 +185,18 @@ def drop(history: History, value: Value) -> bool:
     return True
 
 
-def _replay_cost(value: Value, recipe: Recipe, enough: float, spiller: Spiller) -> float:
-    """What dropping `value` would add in replays. Counting stops at `enough`."""
-    cost = _upstream_cost(recipe, enough, spiller)
-    return cost if cost >= enough else cost + _AGAIN * _downstream_cost(value, (enough - cost) / _AGAIN)
-
-
 def _upstream_cost(recipe: Recipe, enough: float, spiller: Spiller) -> float:
-    """The cost of running `recipe`, with all that is missing before it."""
+    """The cost of running `recipe`, with all that is missing before it. Counting stops at `enough`."""
     recipes, seen, cost = [(recipe, 1.0)], {recipe}, 0.0
     for each, share in recipes:
         cost += share * each.cost
-        if cost >= enough or len(recipes) > _MAX_WALK:
+        if cost >= enough:
             return 2 * cost
         for value in each.inputs:
             if value.buffer is not None:
                 continue
+            if len(recipes) > _MAX_WALK:
+                return 2 * cost
             if value.copy is not None:
                 cost += _AGAIN * spiller.transfer_cost(value.nbytes)
             elif value.recipe is not None and value.recipe not in seen:
@@ -195,10 +214,9 @@ def _downstream_cost(value: Value, enough: float) -> float:
                 seen.add(reader)
                 if cost >= enough or len(seen) > _MAX_WALK:
                     return 2 * cost
-                count = len(values)
+                price = reader.cost
                 for output in reader.outputs:
                     if output.buffer is None and output.copy is None:
                         values.append(output)
-                if len(values) > count:
-                    cost += reader.cost
+                        cost, price = cost + price, 0
     return cost

@@ -133,6 +133,8 @@ class History:
         value.buffer = value.copy = None
 
     def give_buffer(self, value: Value, buffer: Array) -> None:
+        if value.nbytes >= value.allocator.least_listed:
+            value.enlist()
         value.buffer = buffer
         if value.recipe is not None and value.recipe.anchored:
             self.evictable[value] = None
