@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from rushlight.autograd.anomaly_mode import checked_backward
 from rushlight.core import events
 from rushlight.core.aliasing import writable
-from rushlight.core.dispatch import apply_over
+from rushlight.core.dispatch import apply, apply_over
 from rushlight.core.hooks import Hooks
 from rushlight.core.modes import state
 from rushlight.core.node import AccumulateGrad, Gradients, Needs, Node, Pass, anomaly, edge_to
@@ -21,6 +21,7 @@ from rushlight.core.tensor import Tensor, fills_storage, is_sole_holder, new_ten
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Site, here, running
 from rushlight.ops.arithmetic import Add, add_into
+from rushlight.ops.reduction import Sum
 
 Goal: TypeAlias = tuple[Node, int]
 Slots: TypeAlias = "list[Tensor | None]"
@@ -310,7 +311,10 @@ def _advice_on_link(made: Site, used: Site) -> str:
 
 def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
     """Undo broadcasting and type promotion."""
-    if grad._spec.shape != spec.shape:
+    extra = grad._spec.ndim - spec.ndim
+    if extra > 0 and grad._spec.shape[extra:] == spec.shape:  # As for every bias.
+        grad = apply(Sum(tuple(range(extra)), False), grad)
+    elif grad._spec.shape != spec.shape:
         try:
             grad = grad.sum_to_size(spec.shape)
         except RuntimeError as error:

@@ -333,7 +333,7 @@ def _require_writable(target: Tensor) -> None:
     value = target._storage.value
     if value.exposure is not None and value.buffer is not None and not value.buffer.flags.writeable:
         raise RuntimeError("cannot write to a tensor over a read-only NumPy array. Please clone() the tensor first.")
-    if not target._spec.is_dense and target._spec.is_expanded:
+    if target._spec.is_expanded:
         raise RuntimeError(
             "unsupported operation: more than one element of the written-to tensor refers to a single memory "
             f"location (shape {target._spec.shape}, strides {target._spec.strides}). Please clone() the tensor first."

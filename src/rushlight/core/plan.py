@@ -114,6 +114,8 @@ class Plan:
     def _reserve_scratch(self) -> Array:
         """Scratch grows with the thread count. So that a budget works on any machine, threads give way to it."""
         budget, least = self.allocator.budget, self._least_scratch
+        if self.allocator.limit is None:
+            return self.allocator.allocate(self.scratch + SCRATCH_PADDING)
         size = self.scratch if budget is None else min(self.scratch, int(budget * _SCRATCH_SHARE))
         if size > least:
             with tolerated:

@@ -50,6 +50,7 @@ class Spec:
         "dtype",
         "is_contiguous",
         "is_dense",
+        "is_expanded",
         "layout",
         "ndim",
         "numel",
@@ -75,6 +76,8 @@ class Spec:
         self.is_contiguous = self.layout.is_contiguous
         # Contiguous in some order of its dimensions: no gaps, and no element twice.
         self.is_dense = self.is_contiguous or (self.span == self.numel and not self.may_overlap())
+        # A stride of 0 makes several elements one.
+        self.is_expanded = not self.is_dense and any(n > 1 and not step for n, step in zip(shape, strides, strict=True))
 
     @staticmethod
     def of(shape: Iterable[int], dtype: dtypes.dtype, device: devices.device, strides: Shape | None = None) -> Spec:
@@ -99,11 +102,6 @@ class Spec:
     def with_size(self, dim: int, size: int) -> Spec:
         """A contiguous spec with another size along `dim`."""
         return self.new((*self.shape[:dim], size, *self.shape[dim + 1 :]))
-
-    @property
-    def is_expanded(self) -> bool:
-        """Whether a stride of 0 makes several elements one."""
-        return self.numel > 0 and any(n > 1 and not step for n, step in zip(self.shape, self.strides, strict=True))
 
     def lies_like(self, other: Spec) -> bool:
         """Whether the strides agree with those of `other`, of the same shape, wherever they matter."""

@@ -19,6 +19,7 @@ _SLACK, _LEAST_SLACK = 1 / 16, 4 << 20  # The cache may outgrow the peak by this
 _CALM = 1 / 8  # Until a program first uses this share of its budget, preparing to evict would only cost time.
 _TRIM = 1 / 256  # Of the limit: given back on top, or each small buffer would take a system call.
 _KEPT_SCRATCH = 1 / 32  # Of the budget, at most.
+_ALWAYS_LISTED = 1 << 20  # Listing a value costs a microsecond. Smaller ones are looked for when they are wanted.
 
 # An automatic budget leaves this share of the device, within these bounds, to Python, NumPy and other processes.
 _HEADROOM, _LEAST_HEADROOM, _MOST_HEADROOM = 1 / 16, 64 << 20, 1 << 30
@@ -79,7 +80,7 @@ class Allocator:
         self.records = False  # Whether operations leave recipes.
         self.is_busy = False  # Whether eviction has come into sight, under this budget.
         self.values: dict[weakref.ref[Value], None] = {}  # Those of `least_listed` bytes or more.
-        self.least_listed = _SMALL
+        self.least_listed = _ALWAYS_LISTED
         self.ceiling: int | None = None  # The size of a device. Unlike a budget, it starts no recording of recipes.
         self.limit: int | None = None
         self.allocations = 0

@@ -24,7 +24,7 @@ _TOLERANCE = 3  # A victim may be this much worse than the next in line was when
 _DECAY = 0.98  # Old prices fade at each ranking, since neighbours may have come back.
 _SECONDS_PER_RANK = 200e-6  # The work, for each value ranked, until the next ranking: 100 times what ranking takes.
 _BACKWARD = 2  # Backward takes about this many times as long as forward.
-_LARGE = 64 << 10
+LARGE = 64 << 10
 _MOMENT = 100e-6
 # A missing neighbour that has an owner will be replayed anyway. This is the chance that it must be replayed again.
 _AGAIN = 0.25
@@ -170,7 +170,7 @@ class Evictor:
 
 def _worthwhile(values: Collection[Value]) -> Collection[Value]:
     """Without the small ones, unless they add up. Each takes as long to choose as a large one, and frees little."""
-    large = [value for value in values if value.nbytes >= _LARGE]
+    large = [value for value in values if value.nbytes >= LARGE]
     return large if 2 * sum(map(_size_of, large)) >= sum(map(_size_of, values)) else values
 
 

@@ -17,8 +17,8 @@ from rushlight.memory.values import Value
 
 _MAX_RUN = 100_000  # New stops are linked in runs of this length, so that a program that never repeats leaks none.
 _MAX_HAUNTS = 8
-# A program that leaves the route this often in so many visits has no order to learn. It is then left alone for a while.
-_WINDOW, _MOST_DEPARTURES, _WINDOWS_OF_REST = 512, 24, 30
+# A program that keeps straying for most of a lap has no order to learn, and is left alone for a while.
+_MOST_LAPS_ASTRAY, _LAPS_OF_REST = 2, 16
 
 
 class Stop:
@@ -36,18 +36,20 @@ class Itinerary:
         self.now = 0.0  # The modelled seconds of all operations so far, without replays.
         self.is_following = False
         self._last = Stop(None, 0)
-        self.turned = 0.0  # When a backward pass last began or ended.
+        self._turned = 0.0  # When a backward pass last began or ended.
         self.rests_until = 0.0  # Before this time, the caller only moves `now` on.
-        self._laid = self._visits = self._departures = 0
-        self._window_began = 0.0
+        self._laid = self._laps_astray = 0
+        self._lap_began = self._followed = 0.0
+        self._has_departed = False
 
     def visit(self, operation: object, cost: float, values: Sequence[Value], is_in_graph: bool) -> None:
         """`operation`, which is compared by identity, is about to read or write `values`."""
         stop, now = self._last.next, self.now
         if stop is not None and stop.operation is operation and len(stop.gaps) == len(values):
             self.is_following = True
+            self._followed += cost
         else:
-            self._departures += self.is_following
+            self._has_departed |= self.is_following
             self.is_following = False
             stop = self._reroute(operation, values, is_in_graph)
         gaps = stop.gaps
@@ -58,22 +60,33 @@ class Itinerary:
                 earlier.gaps[value.place] = now - value.used if earlier.time == value.used else inf
             value.stop, value.place, value.used, value.due = stop, place, now, now + gaps[place]
         self._last, stop.time, self.now = stop, now, now + cost
-        self._visits += 1
-        if self._visits >= _WINDOW:
-            self._end_window()
 
-    def _end_window(self) -> None:
-        if self._departures > _MOST_DEPARTURES:
-            self.rests_until, self.is_following = self.now + _WINDOWS_OF_REST * (self.now - self._window_began), False
-        self._visits = self._departures = 0
-        self._window_began = max(self.now, self.rests_until)
+    def turn(self, ends_lap: bool) -> None:
+        """A backward pass begins, or ends."""
+        self._turned = self.now
+        if not ends_lap or self.now < self.rests_until:
+            return
+        is_astray = self._has_departed and 2 * self._followed < self.now - self._lap_began
+        self._laps_astray = self._laps_astray + 1 if is_astray else 0
+        if self._laps_astray >= _MOST_LAPS_ASTRAY:
+            self.rests_until, self.is_following = self.now + _LAPS_OF_REST * (self.now - self._lap_began), False
+            self._laps_astray = 0
+        self._lap_began, self._followed, self._has_departed = max(self.now, self.rests_until), 0.0, False
+
+    def wake(self) -> None:
+        self.rests_until = self._lap_began = self.now
+        self._laps_astray, self._followed, self._has_departed = 0, 0.0, False
 
     def _reroute(self, operation: object, values: Sequence[Value], is_in_graph: bool) -> Stop:
         stop = None
         for value in values:
             known = value.haunts.get(operation) if value.haunts else None
             # Within one pass, meeting a value again is recurrence or accumulation, and no new lap.
-            if known is not None and len(known.gaps) == len(values) and not (is_in_graph and known.time >= self.turned):
+            if (
+                known is not None
+                and len(known.gaps) == len(values)
+                and not (is_in_graph and known.time >= self._turned)
+            ):
                 stop = known
         if stop is None:
             stop = Stop(operation, len(values))

@@ -86,7 +86,7 @@ class Keeper:
         spiller.fault = None
         allocator.set_limits(budget, allocator.ceiling)
         allocator.automatic, allocator.is_busy = automatic, False
-        self.itinerary.rests_until = 0.0
+        self.itinerary.wake()
         # What is made while an automatic budget is far away gets no recipe, and can only be spilled.
         allocator.records = budget is not None and not (automatic and spiller.is_on)
         allocator.drop_scratch()
@@ -291,7 +291,7 @@ class Keeper:
 
     def _begin_phase(self) -> None:
         self._replayer.reset_allowance()
-        self.itinerary.turned = self.itinerary.now
+        self.itinerary.turn(ends_lap=not self._backward_passes)
         for allocator, steward in self.stewards.items():
             if allocator.limit is not None:
                 steward.evictor.forget_ranking()

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container
 
 from rushlight.memory import errors
 from rushlight.memory.allocator import Allocator
-from rushlight.memory.eviction import Evictor, Victim, drop
+from rushlight.memory.eviction import LARGE, Evictor, Victim, drop
 from rushlight.memory.history import History
 from rushlight.memory.itinerary import Itinerary
 from rushlight.memory.spill.spiller import Spiller
@@ -36,7 +36,9 @@ class Steward:
     def make_room(self, size: int, spared: Container[Value]) -> None:
         """Free memory until `size` more bytes fit in the limit, or raise OutOfMemoryError."""
         allocator, spiller = self.allocator, self.spiller
-        remedies = [self._find_small_values, self._free_forgotten_memory, self._try_spilling_again]
+        if allocator.least_listed > LARGE and not allocator.fits(size):
+            self._list_values(LARGE)
+        remedies = [self._list_small_values, self._free_forgotten_memory, self._try_spilling_again]
         while not allocator.fits(size):
             assert allocator.limit is not None
             if size > allocator.limit and not allocator.automatic:
@@ -122,14 +124,17 @@ class Steward:
         if self.allocator.automatic:
             self.allocator.measure_automatic_budget()
 
-    def _find_small_values(self) -> None:
-        """Listing each small value would slow every operation, so that begins only once the large ones have gone."""
+    def _list_small_values(self) -> None:
+        self._list_values(LEAST_WORTH_SPILLING)
+
+    def _list_values(self, least: int) -> None:
+        """Listing every value would slow every operation. So it begins with a search, once those of a size matter."""
         allocator = self.allocator
-        if self.spiller.is_on and allocator.least_listed > LEAST_WORTH_SPILLING:
-            allocator.least_listed = LEAST_WORTH_SPILLING
+        if self.spiller.is_on and allocator.least_listed > least:
             for each in gc.get_objects():
-                if type(each) is Value and each.allocator is allocator and each.nbytes >= LEAST_WORTH_SPILLING:
+                if type(each) is Value and each.allocator is allocator and each.nbytes >= least:
                     each.enlist()
+            allocator.least_listed = least
 
     def _error(self, size: int) -> errors.OutOfMemoryError:
         allocator, spiller = self.allocator, self.spiller

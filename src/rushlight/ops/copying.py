@@ -160,7 +160,7 @@ def _finish_transfer(source: Tensor, target: Tensor, non_blocking: bool) -> None
 
 def fill_(input: Tensor, value: Tensor | Number) -> Tensor:
     spec = tensor_spec("fill_", input)
-    if not spec.is_dense and spec.is_expanded:
+    if spec.is_expanded:
         fill_(input[tuple(slice(None if stride else 1) for stride in spec.strides)], value)
         return input
     if not isinstance(value, Tensor):

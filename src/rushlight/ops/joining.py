@@ -62,7 +62,7 @@ class Split(ViewOp):
         return [Slice(self.dim, start, stop).infer(x)[0] for start, stop in bounds]
 
     def grad_x(self, grads: Sequence[Tensor | None], x_spec: Spec) -> Tensor:
-        return cat(_or_zeros(grads, lambda part: x_spec.with_size(self.dim, self.sizes[part]).shape), self.dim)
+        return apply(Cat(self.dim), *_or_zeros(grads, lambda part: x_spec.with_size(self.dim, self.sizes[part]).shape))
 
 
 @primitive
@@ -120,10 +120,13 @@ def promoted(name: str, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         raise TypeError(f"{name}: expected a tuple or list of tensors, not {type(tensors).__name__}")
     if not tensors:
         raise (ValueError if name == "cat" else RuntimeError)(f"{name}: expected a non-empty list of Tensors")
-    found = {tensor_spec(name, tensor).dtype for tensor in tensors}
-    if len(found) == 1:
+    first = tensor_spec(name, tensors[0]).dtype
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor) or tensor._spec.dtype is not first:
+            break
+    else:
         return tensors
-    dtype = functools.reduce(dtypes.promote_types, found)
+    dtype = functools.reduce(dtypes.promote_types, [tensor_spec(name, tensor).dtype for tensor in tensors])
     return [cast(tensor, dtype) for tensor in tensors]
 
 
@@ -149,6 +152,10 @@ def split(
     each = as_int("split", sizes)
     if each < 0 or (size and not each):
         raise RuntimeError(f"split: cannot cut a dimension of size {size} into parts of size {each}")
+    return _split_evenly(tensor, dim, size, each)
+
+
+def _split_evenly(tensor: Tensor, dim: int, size: int, each: int) -> tuple[Tensor, ...]:
     whole, rest = divmod(size, each or 1)
     return apply_views(Split(dim, (each,) * whole + (rest,) * (rest > 0 or not size)), tensor)
 
@@ -163,7 +170,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     dim, size = dim_and_size("chunk", input, dim)
     if as_int("chunk", chunks) <= 0:
         raise RuntimeError(f"chunk expects `chunks` to be greater than 0, got: {chunks}")
-    return split(input, math.ceil(size / chunks) if size else [0] * chunks, dim)
+    return _split_evenly(input, dim, size, math.ceil(size / chunks)) if size else split(input, [0] * chunks, dim)
 
 
 @numpy_spellings

@@ -16,6 +16,7 @@ from rushlight.core.op import ViewOp, primitive
 from rushlight.core.spec import Size, Spec, broadcast_shapes, contiguous_strides
 from rushlight.core.tensor import Tensor, new_tensor, read
 from rushlight.ops.arithmetic import add_part
+from rushlight.ops.copying import filled
 from rushlight.ops.creation import arange
 from rushlight.ops.spellings import ints_argument, numpy_spellings, unpacked
 
@@ -154,7 +155,7 @@ class Select(ViewOp):
     def grad_x(self, grad: Tensor, x_spec: Spec, total: Tensor | None) -> Tensor:
         if total is not None:
             return add_part(apply_view(self, total), grad)
-        whole = grad.new_zeros(x_spec.shape)
+        whole = filled(x_spec if x_spec.is_contiguous else x_spec.new(), 0.0)
         apply_view(self, whole).copy_(grad)
         return whole
 
