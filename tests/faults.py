@@ -41,7 +41,9 @@ def is_interrupted(action, after):
             if after <= 0:
                 raise KeyboardInterrupt
 
-    with rushlight.enable_grad():  # As in PyTorch, an interrupt can strike before `no_grad` has been left.
+    # As in PyTorch, an interrupt can strike before `no_grad` has been left. Python ignores one that strikes in a
+    # finalizer, but pytest would keep it, and with it all that its frames hold.
+    with rushlight.enable_grad(), mock.patch.object(sys, "unraisablehook", lambda ignored: None):
         try:
             sys.setprofile(count)
             action()

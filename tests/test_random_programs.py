@@ -85,7 +85,6 @@ def test_spilling_changes_no_bit_even_if_writes_fail(spilling, device, program, 
 
 @fewer
 @given(programs("through_host"), st.sampled_from(CHANGING), sizes, st.integers(0, 2**32), st.booleans())
-@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # As Python does in a finalizer.
 def test_ctrl_c_at_any_point_loses_nothing(spilling, device, program, last, size, seed, is_tight):
     """What changes no state is interrupted and tried again. What does is interrupted at the end, and stays so."""
     rng, program = random.Random(seed), program[:24]

@@ -11,6 +11,7 @@ from spills import KIB, MIB, Training, are_intact, is_spilled, numbered, room, s
 
 import rushlight as torch
 from rushlight import memory
+from rushlight.memory.eviction import drop
 from rushlight.memory.keeper import keeper
 from rushlight.memory.spill.files import _FileSlot
 from rushlight.memory.spill.pinned import _PinnedSlot
@@ -221,3 +222,12 @@ def test_the_cuda_back_end_orders_its_copies_and_never_waits(reads, has_side_str
     same_bits_in_a_share_of_the_state(0.7, program, "cuda:0", width=64, depth=6)
     assert reads["ahead"] and reads["on demand"]
     assert machine.violations[known:] == []
+
+
+def test_a_replay_needs_no_room_for_the_operands_that_wait_for_it(device):
+    with room(3 * MIB + 64 * KIB, device):
+        a, b = (torch.full((MIB // 4,), each, device=device, requires_grad=True) for each in (1.0, 2.0))
+        total = a + b
+        other = torch.tensor([4.0], device=device).repeat(MIB // 4)
+        assert drop(keeper.history, total._storage.value) or total._storage.value.is_missing
+        assert (other * total).detach().min().item() == 12

@@ -158,7 +158,7 @@ def _run(plan: Plan, operands: Sequence[Any], own_frames: int = 3) -> list[Tenso
     if plan.derivative.differentiable and state.grad_enabled and (cls is None or not cls._is_volatile):
         node = _node_for(plan.derivative, operands, origin)
     with keeper.lock:
-        arguments = _pin(plan.reads, [*operands])
+        arguments = _pin(plan.reads, operands)
         for spec, nbytes, view in plan.makes:
             buffer = allocator.allocate(nbytes, origin)
             arguments.append(view(buffer, 0))
@@ -248,17 +248,23 @@ def _node_for(derivative: Derivative, operands: Sequence[Any], origin: Origin) -
     return derivative.node_class(derivative, derivative.routes.get(wanted) or derivative.route(wanted), edges, origin)
 
 
-def _pin(viewers: Sequence[tuple[int, Viewer]], arguments: list[Any]) -> list[Any]:
-    """Replace the tensors among `arguments` with their arrays."""
+def _pin(viewers: Sequence[tuple[int, Viewer]], operands: Sequence[Any]) -> list[Any]:
+    """The operands, with arrays for tensors."""
     if _history.deaths or _history.unsettled:
         keeper.safe_point()
+    arguments = [*operands]
     for place, view in viewers:
-        tensor = arguments[place]
+        tensor = operands[place]
         buffer = tensor._storage.value.buffer
-        if buffer is None:  # The others are pinned meanwhile, or restoring this one could evict them.
-            pins = keeper.pin([each._storage.value for each in arguments if isinstance(each, Tensor)])
-            buffer = pins[0]
+        if buffer is None:
+            break
         arguments[place] = view(buffer, tensor._offset)
+    else:
+        return arguments
+    arguments = [*operands]  # Which pins none, so that the keeper is free to move them.
+    buffers = keeper.pin([operands[place]._storage.value for place, _ in viewers])
+    for (place, view), buffer in zip(viewers, buffers, strict=True):
+        arguments[place] = view(buffer, operands[place]._offset)
     return arguments
 
 

@@ -16,7 +16,7 @@ from rushlight.core.tensor import Tensor, origin_of
 from rushlight.memory.errors import refused, tolerated
 
 # The model of time by which eviction prices a replay. It is fixed, so that runs repeat.
-_SECONDS_PER_CALL, _BYTES_PER_SECOND, _FLOPS_PER_SECOND = 15e-6, 15e9, 100e9
+_SECONDS_PER_CALL, _BYTES_PER_SECOND, _FLOPS_PER_SECOND = 15e-6, 15e9, 180e9
 
 _SCRATCH_SHARE = 1 / 8  # Of a budget.
 _MAX_PLANS = 4096

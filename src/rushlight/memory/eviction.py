@@ -13,7 +13,7 @@ import weakref
 from collections.abc import Collection, Container, Iterable
 from typing import NamedTuple
 
-from rushlight.memory.allocator import Allocator, lease_of
+from rushlight.memory.allocator import Allocator
 from rushlight.memory.history import History
 from rushlight.memory.itinerary import Itinerary
 from rushlight.memory.spill.spiller import Spiller
@@ -135,8 +135,7 @@ class Evictor:
             value.price = price
             if price < spill:
                 return price, False
-        assert value.buffer is not None
-        return (spill if lease_of(value.buffer) else math.inf), True  # Dropping foreign memory would free none.
+        return (spill if self._spiller.can_take(value) else math.inf), True
 
     def _price_if_stranded(self, value: Value) -> float:
         """It is next needed when all else has gone, so stranded values share the cost of the whole graph."""

@@ -21,6 +21,7 @@ from rushlight.memory.itinerary import Itinerary
 from rushlight.memory.repair import repair
 from rushlight.memory.replay import Replayer
 from rushlight.memory.spill.files import FileStore
+from rushlight.memory.spill.spiller import Spiller
 from rushlight.memory.spill.store import Store
 from rushlight.memory.steward import Steward
 from rushlight.memory.values import Anchor, Name, Owner, Recipe, Remake, Value
@@ -70,7 +71,7 @@ class Keeper:
         self.allocators: dict[str, Allocator] = {}
         self.checkpoints = 0  # Open, in all threads. Zero spares each operation a closer look.
         self.stewards: dict[Allocator, Steward] = {}
-        self._replayer = Replayer(self.history, lambda value: self.stewards[value.allocator].spiller.load(value))
+        self._replayer = Replayer(self.history, lambda value: self._spiller_of(value).load(value))
         self._regions = _Regions()
         self._backward_passes: dict[object, None] = {}
 
@@ -144,9 +145,28 @@ class Keeper:
             history.unsettled = False
 
     def pin(self, values: Sequence[Value]) -> list[Array]:
-        """Return the buffers of `values`, restoring those that are missing."""
+        """Return the buffers of `values`, restoring those that are not resident."""
         if not self._backward_passes:
             self._replayer.reset_allowance()
+        if len(values) > 1 and any(value.is_missing and self._spiller_of(value).is_on for value in values):
+            with errors.tolerated:
+                return self._pin_in_turn(values)
+            self._replay_one_by_one(values)
+        return self._pin_in_turn(values)
+
+    def _replay_one_by_one(self, values: Sequence[Value]) -> None:
+        """A replay has found no room beside the other values. So they wait in the store meanwhile."""
+        for missing in values:
+            if missing.is_missing:
+                for value in values:
+                    if self._spiller_of(value).can_take(value):
+                        self._spiller_of(value).spill(value)
+                self._restore(missing)
+
+    def _spiller_of(self, value: Value) -> Spiller:
+        return self.stewards[value.allocator].spiller
+
+    def _pin_in_turn(self, values: Sequence[Value]) -> list[Array]:
         buffers = [value.buffer for value in values]
         for index, value in enumerate(values):
             if buffers[index] is None:

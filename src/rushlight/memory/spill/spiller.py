@@ -10,7 +10,7 @@ from collections import OrderedDict
 
 from rushlight.backends.interface import Array
 from rushlight.memory import errors
-from rushlight.memory.allocator import Allocator
+from rushlight.memory.allocator import Allocator, lease_of
 from rushlight.memory.history import History
 from rushlight.memory.spill.settings import settings
 from rushlight.memory.spill.store import Slot, Store, Transfer
@@ -81,6 +81,10 @@ class Spiller:
         if value.copy is not None:
             return self.transfer_cost(value.nbytes)
         return 2 * self.transfer_cost(value.nbytes) if self.fault is None and self.is_on else math.inf
+
+    def can_take(self, value: Value) -> bool:
+        """Dropping memory that is pinned, or is not Rushlight's, would free none."""
+        return self.is_on and value.buffer is not None and not value.is_pinned() and lease_of(value.buffer) is not None
 
     def spill(self, value: Value) -> bool:
         """Take the buffer from `value`, which is not pinned. Return False if the store has no room."""
