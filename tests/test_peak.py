@@ -2,12 +2,14 @@
 
 import contextlib
 import math
+import sys
 
 import pytest
 from both import error_of, same_on_both
 
 import rushlight
 from rushlight import memory
+from rushlight.core.tensor import origin_of
 from rushlight.nn import functional as F
 from rushlight.ops import relu_masks
 
@@ -143,6 +145,51 @@ def test_hooks_see_what_they_see_in_pytorch(torch, where):
     return seen, w.grad
 
 
+@pytest.mark.parametrize("act", ["clear", "read", "add a hook"])
+@pytest.mark.parametrize("where", ["hook", "Function", "other leaf"])
+@same_on_both
+def test_code_between_two_uses_meets_no_part_of_the_gradient(torch, where, act):
+    w, bias = leaves(torch, (6, 6), (6,))
+    w.grad, seen = torch.ones(6, 6).double(), []
+
+    def between(_):
+        if act == "clear":
+            w.grad = None
+        elif act == "read":
+            seen.append(w.grad.clone())
+        else:
+            w.register_hook(lambda grad: seen.append(grad.clone()))
+
+    class Between(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: between(grad) or grad)
+
+    hidden = w.tanh() + bias
+    if where == "hook":
+        hidden.register_hook(between)
+    elif where == "Function":
+        hidden = Between.apply(hidden)
+    else:
+        bias.register_post_accumulate_grad_hook(between)
+    (hidden @ w).sum().backward()
+    return seen, w.grad
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("use", ["embedding", "padded", "index", "gather"])
+@same_on_both
+def test_a_narrow_grad_does_not_swallow_small_terms(torch, dtype, use):
+    w, index = torch.zeros(2, 1, dtype=getattr(torch, dtype), requires_grad=True), torch.zeros(128).long()
+    w.grad = torch.full_like(w, 2048)
+    {
+        "embedding": lambda: torch.nn.functional.embedding(index, w),
+        "padded": lambda: torch.nn.functional.embedding(index, w, padding_idx=1),
+        "index": lambda: w[index],
+        "gather": lambda: w.gather(0, index[:, None]),
+    }[use]().sum().backward()
+    return w.grad
+
+
 @same_on_both
 def test_a_gradient_that_others_hold_is_not_added_to(torch):
     w, seed = leaves(torch, (6, 6))[0], torch.randn(6, 6).double()
@@ -273,6 +320,14 @@ def test_relu_keeps_a_mask_only_of_a_result_that_nothing_else_holds(books, inpla
     assert rushlight.equal(x.grad, (x > 0).float())
 
 
+def test_a_mask_has_the_line_of_its_own_relu():
+    x = rushlight.randn(1024, 1024, requires_grad=True)
+    loss, line = x.relu().sum(), sys._getframe().f_lineno
+    look_back(rushlight)
+    (mask,) = loss.grad_fn.next_functions[0][0].holdings()
+    assert (mask.dtype, origin_of(mask)[0].line) == (rushlight.int32, line)
+
+
 @pytest.mark.usefixtures("small_masks")
 @pytest.mark.parametrize("dtype", ["float64", "float32", "float16", "bfloat16"])
 @same_on_both
@@ -343,3 +398,25 @@ def test_a_budget_changes_no_bit(books, request, spills):
     expected = tied_training(contextlib.nullcontext)
     assert tied_training(lambda: books.cap(int((2.5 if spills else 4) * MIB))) == expected
     assert books.spilled_bytes if spills else books.recomputed_bytes
+
+
+def test_addresses_change_no_bit_of_a_grad_that_is_made_during_the_pass():
+    """Its storage may get the `id` of an operand that the pass has freed."""
+
+    def gradients(frees_operands):
+        rushlight.manual_seed(0)
+        *weights, last = leaves(rushlight, *[(6, 6)] * 21)
+        starts, index = [rushlight.randn_like(w) for w in weights], rushlight.randint(6, (64,))
+        last.grad, x = rushlight.zeros_like(last), sum(w[index] for w in weights)
+
+        def give_grads(_):
+            for w, start in zip(weights, starts, strict=True):
+                w.grad = start.clone()
+
+        x.register_hook(give_grads)
+        for _ in range(200):
+            x = x + x.sin() / 256
+        (x @ last).sum().backward(retain_graph=not frees_operands)
+        return [w.grad.tolist() for w in weights]
+
+    assert gradients(frees_operands=True) == gradients(frees_operands=False)

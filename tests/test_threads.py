@@ -1,5 +1,6 @@
 """The kernels on several threads of the pool, and training in several threads of Python."""
 
+import _thread
 import contextlib
 import copy
 import threading
@@ -14,6 +15,7 @@ import rushlight
 from rushlight import nn
 from rushlight.backends.cpu import _runtime, limits, registry
 from rushlight.backends.cpu.backend import cpu
+from rushlight.core import events
 
 # Each draws from one stream, works on a number for each channel, or does nothing.
 NEVER_SPLIT = {"uniform", "normal", "bernoulli", "randperm", "update_running_statistics", "empty"}
@@ -102,3 +104,32 @@ def test_python_threads_train_at_once_as_each_would_alone(mib, books):
             assert books.recomputed_operations > 0 and books.peak_reserved <= mib << 20
     for found, expected in zip(together, alone, strict=True):
         assert_same_bits(found, expected)
+
+
+@pytest.mark.parametrize("use", ["product", "embedding", "pointwise"])
+def test_threads_that_share_a_leaf_lose_no_gradient(use):
+    w, row, index = rushlight.zeros(256, 256, requires_grad=True), rushlight.ones(1, 256), rushlight.arange(256)
+    forward = {"product": lambda: row @ w, "embedding": lambda: w[index], "pointwise": lambda: w * 1}[use]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: forward().sum().backward(), range(1000)))
+    assert w.grad.unique().tolist() == [1000]
+
+
+def test_a_leaf_that_two_threads_first_use_at_once_has_one_accumulator():
+    w, theirs = rushlight.ones(2, requires_grad=True), []
+
+    def switch_threads(node):
+        events.node_made.remove(switch_threads)
+        with ThreadPoolExecutor(1) as pool:
+            theirs.append(pool.submit(w.sum).result())
+
+    events.node_made.append(switch_threads)
+    ours = w.sum()
+    assert [rushlight.autograd.grad(loss, w)[0].tolist() for loss in (ours, *theirs)] == [[1, 1]] * 2
+
+
+def test_backward_as_the_first_frame_of_a_thread():
+    w, done = rushlight.ones(2, requires_grad=True), threading.Event()
+    w.register_post_accumulate_grad_hook(lambda _: done.set())
+    _thread.start_new_thread(rushlight.autograd.backward, (w.sum(),))
+    assert done.wait(5) and w.grad.tolist() == [1, 1]

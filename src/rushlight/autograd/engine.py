@@ -8,6 +8,8 @@ from operator import attrgetter
 from typing import Any, TypeAlias
 
 from rushlight.autograd.anomaly_mode import checked_backward
+from rushlight.autograd.function import FunctionNode
+from rushlight.autograd.leaf_locks import LOCK_COUNT, locks
 from rushlight.core import events
 from rushlight.core.aliasing import writable
 from rushlight.core.dispatch import apply, apply_over
@@ -17,6 +19,7 @@ from rushlight.core.node import AccumulateGrad, Gradients, Needs, Node, Pass, an
 from rushlight.core.op_node import OpNode
 from rushlight.core.saved import SECOND_TIME
 from rushlight.core.spec import Spec
+from rushlight.core.storage import Storage
 from rushlight.core.tensor import Tensor, fills_storage, is_sole_holder, new_tensor, uninitialized
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Site, here, running
@@ -43,11 +46,13 @@ class BackwardPass:
         self._accumulate = accumulate
         self._create_graph = bool(create_graph)
         self._retain_graph = self._create_graph if retain_graph is None else retain_graph
-        self._pass = Pass(here(3)[0], self._create_graph, self._retain_graph)
+        self._pass = Pass(here(2)[0], self._create_graph, self._retain_graph)
         self._waiting: dict[Node, Slots] = {}
         self._added: set[AccumulateGrad] = set()  # Leaves whose `.grad` a rule has added to.
         self._order: list[Node] = []  # Those that have yet to run.
-        self._in_use: set[int] | None = None  # The `id` of each storage that they will read.
+        self._users: dict[AccumulateGrad, int] = {}  # For each leaf, how many edges lead to it from those.
+        self._in_use: set[weakref.ref[Storage]] | None = None  # What they will read. An `id` could be used again.
+        self._calls_out = False  # Whether a hook or a `Function` is among them. It is found with `_in_use`.
         self._found: dict[Goal, Tensor] = {}
         self._link: tuple[Site, Site] | None = None  # Where the first freed node was made, and where it is used.
 
@@ -55,7 +60,7 @@ class BackwardPass:
         """Return the gradients of the goals, unless they are being accumulated."""
         roots = [edge_to(output) for output in outputs]
         order, users = _explore([node for node, _ in roots])
-        self._order = order
+        self._order, self._users = order, users
         events.backward_began(self._pass, outputs, order)
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
         try:
@@ -134,9 +139,13 @@ class BackwardPass:
         if anomaly.enabled:
             outgoing = [*checked_backward(node, grads, needs, spare)]
         elif hooks is None and isinstance(node, OpNode) and not self._create_graph:
-            totals = self._totals(node, needs, grads) if node.route.adders else None
+            totals, turns = self._totals(node, needs, grads) if node.route.adders else (None, None)
             spend = node.derivative.op.spends is not None and not self._retain_graph
-            outgoing = [*node.backward(grads, needs, spare, totals, spend)]
+            if turns:
+                with locks[min(turns)], locks[max(turns)]:
+                    outgoing = [*node.backward(grads, needs, spare, totals, spend)]
+            else:
+                outgoing = [*node.backward(grads, needs, spare, totals, spend)]
             del totals
         else:
             outgoing = [*node.backward(grads, needs, spare)]
@@ -180,13 +189,14 @@ class BackwardPass:
             return False
         return is_sole_holder(slots, index) and slots[index]._storage.value.name is None
 
-    def _totals(self, node: OpNode, needs: Needs, grads: Slots) -> dict[int, Tensor]:
-        """The gradients so far of the edges whose rules can add in place.
+    def _totals(self, node: OpNode, needs: Needs, grads: Slots) -> tuple[dict[int, Tensor], list[int]]:
+        """The gradients so far of the edges whose rules can add in place, and the locks of at most two leaves'.
 
         That may round differently from adding afterwards. So who holds a gradient, which a budget can change, decides
         only whether it is copied first.
         """
         totals: dict[int, Tensor] = {}
+        turns: list[int] = []
         for place in node.route.adders:
             edge, spec = node.edges[place], node.derivative.specs[place]
             if edge is None or not needs[place]:
@@ -201,17 +211,22 @@ class BackwardPass:
                     totals[place] = slots[output]
             elif type(target) is AccumulateGrad and self._accumulate and _takes_parts(target, spec):
                 total = target.variable._grad
-                if total is not None and not self._will_read(total, node, grads):
+                if total is not None and len(turns) < 2 and not self._could_be_seen(total, target, node, grads):
                     totals[place] = total
+                    turns.append(id(target.variable) % LOCK_COUNT)
                     self._added.add(target)
-        return totals
+        return totals, turns
 
-    def _will_read(self, total: Tensor, node: Node, grads: Slots) -> bool:
-        """Whether `node` or a later one takes a leaf's `.grad` for an operand or a gradient."""
+    def _could_be_seen(self, total: Tensor, leaf: AccumulateGrad, node: Node, grads: Slots) -> bool:
+        """Whether a node, or the user's code, could read a leaf's `.grad` while it has only some of its parts."""
         if self._in_use is None:
             groups = grads, node.holdings(), *self._waiting.values(), *(each.holdings() for each in self._order)
-            self._in_use = {id(each._storage) for group in groups for each in group if isinstance(each, Tensor)}
-        return id(total._storage) in self._in_use or (grads[0] is not None and grads[0]._storage is total._storage)
+            self._in_use = {weakref.ref(x._storage) for group in groups for x in group if isinstance(x, Tensor)}
+            self._calls_out = any(map(_calls_out, (*self._order, *self._users)))
+        if self._calls_out and self._users[leaf] > 1:
+            return True
+        storage = total._storage
+        return weakref.ref(storage) in self._in_use or (grads[0] is not None and grads[0]._storage is storage)
 
     def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
         for output, table in hooks.on_gradient.items():
@@ -246,7 +261,8 @@ class BackwardPass:
         for hook in list(node.hooks.before.values()) if node.hooks else ():
             grads = _replaced(grads, hook(tuple(grads)))
         if leaf._requires_grad and grads[0] is not None:
-            self._add_to_grad(leaf, grads)
+            with locks[id(leaf) % LOCK_COUNT]:
+                self._add_to_grad(leaf, grads)
             for listener in events.gradient_stored:
                 listener(leaf)
             for hook in list(leaf._hooks.after_accumulation.values()) if leaf._hooks else ():
@@ -348,6 +364,12 @@ def _replaced(old: Gradients, new: Gradients | None, keep_on_none: bool = False)
 
 def _is_alike(a: Spec, b: Spec) -> bool:
     return a is b or (a.shape, a.dtype, a.device) == (b.shape, b.dtype, b.device)
+
+
+def _calls_out(node: Node) -> bool:
+    if node.hooks is not None or isinstance(node, FunctionNode):
+        return True
+    return type(node) is AccumulateGrad and node.variable._hooks is not None
 
 
 def _takes_parts(accumulator: AccumulateGrad, spec: Spec) -> bool:

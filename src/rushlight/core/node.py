@@ -137,10 +137,14 @@ def edge_to(tensor: Tensor) -> tuple[Node, int]:
     """Where the gradient of `tensor`, which requires one, must go."""
     if tensor._node is not None:
         return tensor._node, tensor._output
-    accumulator = tensor._accumulator() if tensor._accumulator else None
+    known = tensor._accumulator
+    accumulator = known() if known else None
     if accumulator is None:
         accumulator = AccumulateGrad(tensor)
-        tensor._accumulator = weakref.ref(accumulator)
+        made = weakref.ref(accumulator)
+        if tensor._accumulator is not known:  # Another thread was quicker. None can run between here and the store.
+            return edge_to(tensor)
+        tensor._accumulator = made
     return accumulator, 0
 
 

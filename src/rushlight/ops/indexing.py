@@ -29,8 +29,11 @@ def _require_indices(name: str, index: Spec) -> None:
         raise RuntimeError(f"{name}: expected indices of dtype int64 or int32, but got {index.dtype}")
 
 
-def _or_zeros(total: Tensor | None, grad: Tensor, x: Spec) -> Tensor:
-    return grad.new_zeros(x.shape) if total is None else total
+def _scattered(op: Op, total: Tensor | None, x: Spec, index: Tensor, grad: Tensor) -> Tensor:
+    """Add `grad` at `index` to `total`, or to zeros. In 16 bits, a total would swallow terms that come one by one."""
+    if total is not None and x.dtype.itemsize >= 4:
+        return apply_inplace(op, total, index, grad)
+    return add_part(total, apply_inplace(op, grad.new_zeros(x.shape), index, grad))
 
 
 @primitive
@@ -47,7 +50,7 @@ class IndexSelect(Op):
 
     def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
         slices = grad.reshape(x_spec.with_size(self.dim, index.numel()).shape)
-        return apply_inplace(IndexAdd(self.dim), _or_zeros(total, grad, x_spec), index.reshape(-1), slices)
+        return _scattered(IndexAdd(self.dim), total, x_spec, index.reshape(-1), slices)
 
 
 @primitive
@@ -115,7 +118,7 @@ class Gather(Op):
         return x.new(index.shape)
 
     def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
-        return apply_inplace(ScatterAdd(self.dim), _or_zeros(total, grad, x_spec), index, grad)
+        return _scattered(ScatterAdd(self.dim), total, x_spec, index, grad)
 
 
 @dataclasses.dataclass
@@ -165,7 +168,7 @@ class Index(Op):
         return x.new(_picked_shape(x, self.dim, positions))
 
     def grad_x(self, grad: Tensor, x_spec: Spec, positions: Tensor, total: Tensor | None) -> Tensor:
-        return apply_inplace(IndexPut(self.dim, self.axes, True), _or_zeros(total, grad, x_spec), positions, grad)
+        return _scattered(IndexPut(self.dim, self.axes, True), total, x_spec, positions, grad)
 
 
 @primitive

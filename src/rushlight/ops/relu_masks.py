@@ -21,6 +21,7 @@ from rushlight.core.spec import Spec, broadcast_spec
 from rushlight.core.tensor import Tensor, uninitialized
 from rushlight.memory.errors import tolerated
 from rushlight.memory.keeper import keeper
+from rushlight.memory.origin import running
 
 LEAST_ELEMENTS = 1 << 18
 _MOST_WATCHED = 32
@@ -94,9 +95,14 @@ def pack_lonely_results() -> None:
             else:
                 shared.append(reference)
         watched[:] = shared
-    for node, slots in lonely:
-        with tolerated:
-            slots[_RESULT] = PackedResult(slots[_RESULT].item, node)
+    outer = running.fixed
+    try:
+        for node, slots in lonely:
+            running.fixed = node.origin  # A mask belongs to its own ReLU, not to the later one that packs it.
+            with tolerated:
+                slots[_RESULT] = PackedResult(slots[_RESULT].item, node)
+    finally:
+        running.fixed = outer
 
 
 def _can_be_packed(saved: Saved) -> bool:
