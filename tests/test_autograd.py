@@ -304,3 +304,13 @@ def test_a_read_only_array_is_never_written():
     with pytest.raises(RuntimeError, match="read-only"):
         tensor.add_(1)
     assert data == bytes(16) and tensor.sum().item() == 0
+
+
+@same_on_both
+def test_a_write_to_a_bad_index_spoils_no_graph(torch):
+    w, x = torch.ones(3, requires_grad=True), torch.ones(3)
+    loss = (w * x).sum()
+    with pytest.raises(IndexError):
+        x[torch.tensor([5])] = 2
+    loss.backward()
+    return w.grad, x._version

@@ -210,7 +210,9 @@ def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
                 _visit(plan, read, (target,))
             _count_write(target, origin)  # Before the kernel, which could be interrupted just as it ends.
         plan.run(*arguments)
-    except BaseException:
+    except BaseException as error:
+        if arguments is not None and isinstance(error, IndexError):
+            target._counter.version -= 1  # As in PyTorch, a bad index spoils no graph that has saved the target.
         if arguments is not None and storage.value.recipe is not None:
             with keeper.lock:
                 keeper.catch_up()
