@@ -15,6 +15,7 @@ from rushlight.memory.eviction import drop
 from rushlight.memory.keeper import keeper
 from rushlight.memory.spill.files import _FileSlot
 from rushlight.memory.spill.pinned import _PinnedSlot
+from rushlight.memory.values import Value
 
 pytestmark = pytest.mark.usefixtures("spilling")
 
@@ -53,6 +54,13 @@ def test_training_in_less_than_its_weights_gradients_and_state(device, shape):
 
 def test_many_tiny_parameters(device):
     same_bits_in_a_share_of_the_state(0.7, lambda run: [run.step(4) for _ in range(2)], device, width=32, depth=40)
+
+
+def test_the_search_for_small_values_passes_over_one_that_is_half_made(device, monkeypatch):
+    monkeypatch.setattr(keeper.allocators[device], "least_listed", MIB)
+    interrupted = Value.__new__(Value)  # As the traceback of a Ctrl-C may hold it.
+    same_bits_in_a_share_of_the_state(0.7, lambda run: run.step(4), device, width=32, depth=40)
+    del interrupted
 
 
 def test_a_loop_that_stops_repeating(device):

@@ -132,7 +132,9 @@ class Steward:
         allocator = self.allocator
         if self.spiller.is_on and allocator.least_listed > least:
             for each in gc.get_objects():
-                if type(each) is Value and each.allocator is allocator and each.nbytes >= least:
+                # Ctrl-C, or a switch of threads, can leave one without its fields. `haunts` is the last to be set.
+                is_whole = type(each) is Value and hasattr(each, "haunts")
+                if is_whole and each.allocator is allocator and each.nbytes >= least:
                     each.enlist()
             allocator.least_listed = least
 
