@@ -9,6 +9,7 @@ its budget, or differs in any bit of its losses or gradients from the run withou
 """
 
 import argparse
+import gc
 import hashlib
 import sys
 import time
@@ -26,10 +27,20 @@ MIB = 1 << 20
 
 
 class Stopwatch:
-    """Adds up the time spent in some functions. One that is called from another is not counted twice."""
+    """Adds up the time spent in some functions. One that is called from another is not counted twice.
+
+    Python's collector is counted apart: it walks the whole graph, and starts in whichever function allocates next.
+    """
 
     def __init__(self):
-        self.seconds, self._is_running = 0.0, False
+        self.seconds, self.collecting, self._is_running = 0.0, 0.0, False
+        gc.callbacks.append(self._on_collection)
+
+    def _on_collection(self, phase, _):
+        if self._is_running:
+            change = time.perf_counter() * (-1 if phase == "start" else 1)
+            self.collecting += change
+            self.seconds -= change
 
     def around(self, function):
         def timed(*arguments):
@@ -47,7 +58,9 @@ class Stopwatch:
 
 @dataclass
 class Run:
-    steps: list[tuple[float, ...]]  # Of each: seconds, seconds of choosing, bytes recomputed, bytes spilled.
+    steps: list[
+        tuple[float, ...]
+    ]  # Of each: seconds, seconds of choosing and of collecting in it, bytes recomputed, bytes spilled.
     peak: int
     results: tuple[list[float], str]  # The losses, and a digest of the last gradients.
 
@@ -75,7 +88,7 @@ def train(layers, options, budget=None, spill="off"):
 
     def totals():
         stats = torch.memory.stats()
-        return time.perf_counter(), choosing.seconds, stats.recomputed_bytes, stats.spilled_bytes
+        return time.perf_counter(), choosing.seconds, choosing.collecting, stats.recomputed_bytes, stats.spilled_bytes
 
     losses, steps = [], []
     for _ in range(options.steps):
@@ -98,9 +111,13 @@ def in_fresh_process(*arguments):
 
 
 def report(layers, budget, spilling, run):
-    seconds, choosing, recomputed, spilled = run.means()
+    seconds, choosing, collecting, recomputed, spilled = run.means()
     first_seconds, first_choosing, *_ = run.steps[0]
-    shares = f"{choosing / seconds:.1%}", f"{first_choosing / first_seconds:.1%}"
+    shares = (
+        f"{choosing / seconds:.1%}",
+        f"{(choosing + collecting) / seconds:.1%}",
+        f"{first_choosing / first_seconds:.1%}",
+    )
     sizes = f"{budget / MIB:.1f}" if budget else "none", f"{run.peak / MIB:.1f}"
     moved = round(recomputed / MIB), round(spilled / MIB)
     row(f"{layers:,}", spilling, *sizes, seconds, f"{choosing * 1e3:.1f}", *shares, *moved)
@@ -122,7 +139,7 @@ def parse_options():
 def main():
     options, faults, choosing = parse_options(), [], {}
     sizes, moved = ("Budget, MiB", "Peak, MiB"), ("Recomputed, MiB", "Spilled, MiB")
-    times = "Step, s", "Choosing, ms", "Share of the step", "Of the first step"
+    times = "Step, s", "Choosing, ms", "Share of the step", "With the collector", "Of the first step"
     heading(f"A chain of {options.batch} x {options.width} activations", "Layers", "Spilling", *sizes, *times, *moved)
     for layers in options.layers:
         budget = layers * options.batch * options.width * 4 // SHARE  # A layer keeps only the result of its tanh.

@@ -58,10 +58,11 @@ class BackwardPass:
 
     def run(self, outputs: Sequence[Tensor], seeds: Sequence[Tensor]) -> dict[Goal, Tensor]:
         """Return the gradients of the goals, unless they are being accumulated."""
-        roots = [edge_to(output) for output in outputs]
-        order, users = _explore([node for node, _ in roots])
+        roots = list(map(edge_to, outputs))
+        order, users = _explore(dict(roots))
         self._order, self._users = order, users
-        events.backward_began(self._pass, outputs, order)
+        if events.backward_began:
+            events.backward_began(self._pass, outputs, order)
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
         try:
             state.grad_enabled, state.plain_backward = self._create_graph, not self._create_graph
@@ -76,7 +77,8 @@ class BackwardPass:
         finally:
             state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed = outer
             self._waiting.clear()
-            events.backward_ended(self._pass)
+            if events.backward_ended:
+                events.backward_ended(self._pass)
         with keeper.lock:
             keeper.safe_point()
         return self._found
@@ -292,10 +294,10 @@ def retain_gradient(tensor: Tensor) -> None:
 
 
 def _explore(roots: Iterable[Node]) -> tuple[list[Node], dict[AccumulateGrad, int]]:
-    """The nodes that `roots` lead to, oldest first; and apart from them the leaves, with their numbers of edges."""
+    """The nodes that distinct `roots` lead to, oldest first; and apart, the leaves with their numbers of edges."""
     users: dict[AccumulateGrad, int] = {}
     order: list[Node] = []
-    for node in dict.fromkeys(roots):
+    for node in roots:
         if type(node) is AccumulateGrad:
             users[node] = 0
         else:

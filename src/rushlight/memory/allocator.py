@@ -10,6 +10,7 @@ from rushlight.backends.interface import Array, Backend
 from rushlight.memory import errors
 from rushlight.memory.cache import PageCache
 from rushlight.memory.origin import UNKNOWN, Origin
+from rushlight.memory.sizes import LARGEST
 
 if TYPE_CHECKING:
     from rushlight.memory.values import Value
@@ -96,6 +97,7 @@ class Allocator:
         self._scratch: Array | None = None
         self._borrower: Callable[[], Array | None] = lambda: None
         self._high_water = self._until_next_look = 0
+        self._leeway = self._granted = 0  # What can be allocated before `_admit` must look, and what that last allowed.
 
     @property
     def reserved(self) -> int:
@@ -103,6 +105,7 @@ class Allocator:
 
     def set_limits(self, budget: int | None, ceiling: int | None) -> None:
         self.budget, self.ceiling = budget, ceiling
+        self._leeway = self._granted = 0
         self.limit = min((each for each in (budget, ceiling) if each is not None), default=None)
 
     def leases(self) -> list[Lease]:
@@ -119,7 +122,8 @@ class Allocator:
         size = nbytes + -nbytes % (pages.small_unit if nbytes < _SMALL else pages.page_size)  # Spares a call.
         if self._freed:
             self.collect()
-        if self.limit is not None:
+        self._leeway -= size
+        if self._leeway < 0:
             self._admit(size)
         try:
             if pages.is_pool:
@@ -173,6 +177,7 @@ class Allocator:
     def set_aside(self, size: int) -> object:
         """Count `size` bytes that another library will allocate, for as long as the returned token lives."""
         self.collect()
+        self._leeway -= size
         self._admit(size)
         return self._lease(self._pages.small(0), 0, size, UNKNOWN)
 
@@ -180,7 +185,7 @@ class Allocator:
         """`set_aside`, with no eviction."""
         if not self.fits(size):
             return None
-        self._until_next_look -= size
+        self._leeway -= size
         return self._lease(self._pages.small(0), 0, size, origin)
 
     def note_restored(self, buffer: Array, origin: Origin) -> None:
@@ -240,11 +245,18 @@ class Allocator:
         if not self.is_busy and self.budget is not None and self.allocated + size > self.budget * _CALM:
             self.is_busy = self.records = True
         if self.automatic:
-            self._until_next_look -= size
+            self._until_next_look -= self._granted - self._leeway
+            self._leeway = self._granted = 0
             if self._until_next_look < 0:
                 self.measure_automatic_budget()
         if self.limit is not None and self.allocated + size > self.limit:
             self._make_room(self, size)
+        # Frees only add to the room, so it is safe not to count them.
+        watched = LARGEST if self.limit is None else self.limit
+        if self.budget is not None and not self.is_busy:
+            watched = min(watched, int(self.budget * _CALM))
+        room = watched - self.allocated - size
+        self._leeway = self._granted = min(room, self._until_next_look) if self.automatic else room
 
     def _new_range(self, size: int) -> int:
         self._high_water = max(self._high_water, self.allocated + size)

@@ -310,6 +310,8 @@ class Keeper:
                 drop(self.history, value)
 
     def _begin_phase(self) -> None:
+        if not (self.itinerary.now or self.history.clock):  # No budget has come into sight, and no checkpoint.
+            return
         self._replayer.reset_allowance()
         self.itinerary.turn(ends_lap=not self._backward_passes)
         for allocator, steward in self.stewards.items():
