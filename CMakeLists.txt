@@ -25,6 +25,8 @@ function(add_extension name)
   # -fno-math-errno lets sqrt be one instruction and changes no result.
   target_compile_options(${name} PRIVATE -Wall -Wextra -Wno-psabi -fno-math-errno -ffp-contract=fast
                                          $<$<BOOL:${RUSHLIGHT_WERROR}>:-Werror>)
+  # Recent GCC would leave a loop with a single sum unfused, and so round a tile of one row unlike the others.
+  target_compile_options(${name} PRIVATE $<$<CXX_COMPILER_ID:GNU>:--param=avoid-fma-max-bits=0>)
   install(TARGETS ${name} DESTINATION rushlight/backends/cpu)
 endfunction()
 

@@ -33,7 +33,7 @@ def batch_norm(torch, x, weight, bias, training, channels_last=False):
 
 
 def recurrence(torch, x, name):
-    return getattr(torch.nn, name)(x.size(-1), 75)(x)
+    return getattr(torch.nn, name)(x.size(-1), 69)(x)
 
 
 def lookups(torch, x, rows, columns):
@@ -91,6 +91,7 @@ ROWS = [
     layer("embedding", sample(ints(1301, high=523), MATRIX)),
     layer("dropout", sample(MATRIX, 0.3), skip={"pytorch": "the masks differ"}),
     Row(lookups, [sample(MATRIX, ints(701, high=523), ints(523, 257, high=301))]),
-    Row(recurrence, [sample(floats(7, 45, 131), name) for name in ("LSTM", "GRU")]),
+    # On 16 threads the last sample is a task of its own, and ends in a register tile of a single vector.
+    Row(recurrence, [sample(floats(4, 97, 131), name) for name in ("LSTM", "GRU")]),
     Row(optimizer_steps, [sample(MATRIX, "Adam"), sample(MATRIX, "SGD"), sample(MATRIX, "SGD", momentum=0.9)]),
 ]
