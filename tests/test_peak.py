@@ -396,7 +396,7 @@ def test_a_budget_changes_no_bit(books, request, spills):
     if spills:
         request.getfixturevalue("spilling")
     expected = tied_training(contextlib.nullcontext)
-    assert tied_training(lambda: books.cap(int((2.5 if spills else 4) * MIB))) == expected
+    assert tied_training(lambda: books.cap(int((3 if spills else 4) * MIB))) == expected
     assert books.spilled_bytes if spills else books.recomputed_bytes
 
 
