@@ -126,9 +126,9 @@ class Recurrence {
       // A last tile of one or two rows would have too few sums to hide their latency, so it gets four.
       const int64_t cut = c.rows > kTileRows && (c.rows - 1) % kTileRows < 2 ? c.rows - 4 : c.rows;
       for (int64_t left = 0; left < c.cols; left += kUnits) {
-        for (int64_t top = 0; top < c.rows; top += cut) {
-          multiply_panels<T>(left_in_place(a.block(top, 0, cut, depth_)), panels.from(0, part.unit + left), depth_,
-                             c.block(top, left, cut, kUnits), addend.block(top, left, cut, kUnits));
+        for (int64_t top = 0, rows = cut; top < c.rows; top += rows, rows = 4) {
+          multiply_panels<T>(left_in_place(a.block(top, 0, rows, depth_)), panels.from(0, part.unit + left), depth_,
+                             c.block(top, left, rows, kUnits), addend.block(top, left, rows, kUnits));
         }
       }
     } else {
