@@ -54,14 +54,6 @@ RUSHLIGHT_INLINE V minimum(V a, V b) {
   return a != a ? a : min(a, b);
 }
 
-// The largest lane, or NaN if there is one.
-template <FloatVector V>
-RUSHLIGHT_INLINE LaneOf<V> max_lanes(V x) {
-  LaneOf<V> best = x[0];
-  for (int lane = 1; lane < kLanes<LaneOf<V>>; ++lane) best = best != best || best > x[lane] ? best : x[lane];
-  return best;
-}
-
 template <class Mask>
 RUSHLIGHT_INLINE bool any_lane(Mask holds) {
   uint64_t joined = 0;
