@@ -239,3 +239,12 @@ def test_a_replay_needs_no_room_for_the_operands_that_wait_for_it(device):
         other = torch.tensor([4.0], device=device).repeat(MIB // 4)
         assert drop(keeper.history, total._storage.value) or total._storage.value.is_missing
         assert (other * total).detach().min().item() == 12
+
+
+@pytest.mark.parametrize("budget", ["auto", "1GiB"])
+def test_a_request_that_could_never_fit_spills_nothing(device, budget):
+    with memory.budget(budget, device):
+        held, before = numbered(range(2), 2 * MIB, device), spilled_bytes(device)
+        with pytest.raises(torch.OutOfMemoryError):
+            torch.empty(2**45, device=device)
+        assert spilled_bytes(device) == before and are_intact(held)

@@ -24,12 +24,11 @@ _TOLERANCE = 3  # A victim may be this much worse than the next in line was when
 _DECAY = 0.98  # Old prices fade at each ranking, since neighbours may have come back.
 _SECONDS_PER_RANK = 200e-6  # The work, for each value ranked, until the next ranking: 100 times what ranking takes.
 _BACKWARD = 2  # Backward takes about this many times as long as forward.
-LARGE = 64 << 10
-_MOMENT = 100e-6
+_MOMENT = 100e-6  # Added to each time until a value is needed, which is then never 0.
 # A missing neighbour that has an owner will be replayed anyway. This is the chance that it must be replayed again.
 _AGAIN = 0.25
 
-
+LARGE = 64 << 10  # Bytes. Smaller values are turned to last.
 _size_of = operator.attrgetter("nbytes")
 
 

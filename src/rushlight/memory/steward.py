@@ -36,19 +36,21 @@ class Steward:
     def make_room(self, size: int, spared: Container[Value]) -> None:
         """Free memory until `size` more bytes fit in the limit, or raise OutOfMemoryError."""
         allocator, spiller = self.allocator, self.spiller
+        if allocator.automatic and size > (allocator.limit or 0):
+            self._free_forgotten_memory()  # The budget may have grown since it was measured.
         if allocator.least_listed > LARGE and not allocator.fits(size):
             self._list_values(LARGE)
-        remedies = [self._list_small_values, self._free_forgotten_memory, self._try_spilling_again]
+        remedies = [self._try_spilling_again, self._free_forgotten_memory, self._list_small_values]
         while not allocator.fits(size):
             assert allocator.limit is not None
-            if size > allocator.limit and not allocator.automatic:
+            if size > allocator.limit:
                 raise self._error(size)  # No eviction could help.
             if self._is_short_of(size) and (victim := self.evictor.any(spared)):
                 self._evict(victim)
             elif not spiller.settle_oldest() and not spiller.cancel_prefetches():
-                if not remedies or size > (allocator.ceiling or size):
+                if not remedies:
                     raise self._error(size)
-                remedies.pop()()
+                remedies.pop(0)()
         if spiller.outgoing_bytes:
             self._write_ahead(size, spared)
 
