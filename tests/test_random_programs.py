@@ -12,6 +12,7 @@ from random_programs import COMPUTING, INSTRUCTIONS, WRITING, execute
 
 import rushlight
 from rushlight import memory
+from rushlight.memory.keeper import keeper
 
 EXAMPLES = int(os.environ.get("RUSHLIGHT_EXAMPLES", "300"))
 seeded = settings(
@@ -102,6 +103,7 @@ def test_ctrl_c_at_any_point_loses_nothing(spilling, device, program, last, size
 
     with nothing_left(device), forced_eviction(0.1 if is_tight else 0.6, seed, budget, device):
         ours = execute(rushlight, program, size, device, perform=perform, ending=ending)
+    assert not keeper.checkpoints and not keeper.is_in_checkpoint()
     assert_same_trace(ours[: len(program)], before)
     if len(ours) == len(after):
         assert len(ours[-1][1]) == len(after[-1][1])

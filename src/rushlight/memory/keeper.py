@@ -69,7 +69,7 @@ class Keeper:
         self.lock = threading.RLock()
         self.history, self.itinerary = History(), Itinerary()
         self.allocators: dict[str, Allocator] = {}
-        self.checkpoints = 0  # Open, in all threads. Zero spares each operation a closer look.
+        self.checkpoints: set[Region] = set()  # Open, in all threads. With none, an operation looks no closer.
         self.stewards: dict[Allocator, Steward] = {}
         self._replayer = Replayer(self.history, lambda value: self._spiller_of(value).load(value))
         self._regions = _Regions()
@@ -225,8 +225,11 @@ class Keeper:
         owned = sum(death.value.nbytes for death in self.history.deaths[:] if isinstance(death, Name))
         return owned + sum(allocator.dying_bytes() for allocator in self.allocators.values())
 
+    def is_in_checkpoint(self) -> bool:
+        return self._regions.innermost is not None
+
     def is_recording(self, allocator: Allocator) -> bool:
-        return allocator.records or (self.checkpoints > 0 and self._regions.innermost is not None)
+        return allocator.records or self._regions.innermost is not None
 
     @_may_tear
     def record(
@@ -261,16 +264,14 @@ class Keeper:
     @contextlib.contextmanager
     def checkpoint(self) -> Iterator[Region]:
         """Record recipes in this thread, and on leaving evict what they made. Takes the lock."""
-        outer = self._regions.innermost
-        with self.lock:
-            region = self._regions.innermost = Region(self.history.clock)
-            self.checkpoints += 1
+        outer, region = self._regions.innermost, Region(self.history.clock)
         try:
+            self._regions.innermost = region
+            self.checkpoints.add(region)
             yield region
         finally:
-            with self.lock:
-                self._regions.innermost = outer
-                self.checkpoints -= 1
+            self._regions.innermost = outer
+            self.checkpoints.discard(region)
         with self.lock:
             self.catch_up()
             results = {owner.value for owner in region.results}

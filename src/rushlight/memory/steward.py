@@ -65,7 +65,7 @@ class Steward:
             size = allocator.rounded(value.nbytes)
             while not allocator.fits(size):
                 victim = self.evictor.best(()) if self._is_short_of(size) else None
-                if victim is not None and victim.time_until_needed > 2 * lead:
+                if victim is not None and victim.time_until_needed > lead + (value.due - now):
                     self._evict(victim)
                 elif not spiller.settle_oldest(wait=False):
                     return

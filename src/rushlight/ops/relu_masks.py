@@ -77,7 +77,7 @@ def watch(result: Tensor) -> None:
     spec, node = result._spec, result._node
     if not (isinstance(node, OpNode) and node.derivative.op.kernel == "relu" and spec.is_dense):
         return
-    if spec.device is CPU and not keeper.checkpoints:  # CUDA has no kernels for masks, and a checkpoint needs none.
+    if spec.device is CPU and not keeper.is_in_checkpoint():  # CUDA has no kernels for masks. A checkpoint needs none.
         with keeper.lock:
             watched.append(weakref.ref(node))
             del watched[:-_MOST_WATCHED]
