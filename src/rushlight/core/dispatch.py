@@ -39,7 +39,7 @@ def apply(op: Op, *operands: Any) -> Tensor:
 
 
 def apply_to(op: Op, operands: tuple[Any, ...]) -> Tensor:
-    """`apply`, for a caller that has the operands in a tuple: unpacking one makes a call three times as slow."""
+    """`apply`, for a caller that has the operands in a tuple: Python does not inline a call that unpacks one."""
     if state.autocast is not None:
         operands = state.autocast(op, operands)
     return _run(plan_for(op, operands), operands, 4)[0]

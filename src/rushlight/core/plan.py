@@ -114,9 +114,7 @@ class Plan:
     def _reserve_scratch(self) -> Array:
         """Scratch grows with the thread count. So that a budget works on any machine, threads give way to it."""
         budget, least = self.allocator.budget, self._least_scratch
-        size = (
-            self.scratch if budget is None or self.scratch < budget * _SCRATCH_SHARE else int(budget * _SCRATCH_SHARE)
-        )
+        size = self.scratch if budget is None else min(self.scratch, int(budget * _SCRATCH_SHARE))
         if not self.allocator.is_busy and self.allocator.ceiling is None and size >= least:
             return self.allocator.allocate(size + SCRATCH_PADDING)
         if size > least:

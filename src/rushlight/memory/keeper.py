@@ -229,7 +229,7 @@ class Keeper:
         return self._regions.innermost is not None
 
     def is_recording(self, allocator: Allocator) -> bool:
-        return allocator.records or self._regions.innermost is not None
+        return allocator.records or self.is_in_checkpoint()
 
     @_may_tear
     def record(
