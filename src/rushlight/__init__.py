@@ -4,6 +4,7 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 from rushlight import autograd as autograd, memory as memory, utils as utils
+from rushlight._imports import when_imported as _when_imported
 from rushlight.api.algebra import *  # noqa: F403
 from rushlight.api.arithmetic import *  # noqa: F403
 from rushlight.api.engine import *  # noqa: F403
@@ -47,3 +48,4 @@ def __getattr__(name: str) -> _Any:
 
 _serve_stand_ins()
 _connect_diagnosis()
+_when_imported("multiprocessing", lambda _: _importlib.import_module(f"{__name__}.multiprocessing.reductions"))

@@ -11,7 +11,7 @@ from typing import Any
 
 
 class _Watch:
-    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
+    def __init__(self, name: str, action: Callable[[ModuleType], object]) -> None:
         self._name, self._action, self._is_searching = name, action, False
 
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
@@ -35,7 +35,7 @@ class _Watch:
         return spec
 
 
-def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
+def when_imported(name: str, action: Callable[[ModuleType], object]) -> None:
     if name in sys.modules:
         action(sys.modules[name])
     else:

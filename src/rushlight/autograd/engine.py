@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -30,6 +31,20 @@ Goal: TypeAlias = tuple[Node, int]
 Slots: TypeAlias = "list[Tensor | None]"
 
 _ADD = Add()
+
+
+class _Current(threading.local):
+    callbacks: list[Callable[[], object]] | None = None  # Those of the innermost backward pass.
+
+
+_current = _Current()
+
+
+def queue_callback(callback: Callable[[], object]) -> None:
+    """For a hook: call `callback` once the backward pass has ended, unless it fails."""
+    if _current.callbacks is None:
+        raise RuntimeError("Final callbacks can only be installed during backward pass")
+    _current.callbacks.append(callback)
 
 
 class BackwardPass:
@@ -64,18 +79,24 @@ class BackwardPass:
         if events.backward_began:
             events.backward_began(self._pass, outputs, order)
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
+        outer_callbacks = _current.callbacks
         try:
+            _current.callbacks = []
             state.grad_enabled, state.plain_backward = self._create_graph, not self._create_graph
             state.spare = state.autocast = None
             for root, seed in zip(roots, seeds, strict=True):
                 self._send(root, [seed], 0)
             keeper.run_backward(lambda: self._run(order, users))
+            running.fixed = None
+            for callback in _current.callbacks:  # One may queue another.
+                callback()
         except RuntimeError as error:
             if self._link is not None and str(error).startswith(SECOND_TIME):
                 error.args = (f"{error} {_advice_on_link(*self._link)}",)
             raise
         finally:
             state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed = outer
+            _current.callbacks = outer_callbacks
             self._waiting.clear()
             if events.backward_ended:
                 events.backward_ended(self._pass)

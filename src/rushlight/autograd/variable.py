@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from types import SimpleNamespace
+
+from rushlight.autograd.engine import queue_callback
 from rushlight.core.tensor import Tensor, as_class
 from rushlight.ops.creation import empty
 
@@ -25,3 +28,5 @@ class _VariableType(type):
 
 class Variable(metaclass=_VariableType):
     """`Variable(x)` is `x.detach()`. With `volatile=True`, what is computed from it starts no graph."""
+
+    _execution_engine = SimpleNamespace(queue_callback=queue_callback)

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from rushlight.backends.cpu.shared import Block
 
 Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 Number: TypeAlias = bool | int | float
@@ -103,9 +106,32 @@ class RangedPages:
         """The allocator has the only cache."""
 
 
+class Sharing(Protocol):
+    """How a device's memory reaches other processes. A block of shared host memory stands for each buffer."""
+
+    def create(self, nbytes: int) -> Array:
+        """Return a buffer that can be shared, or raise MemoryError."""
+
+    def open(self, block: Block) -> Array:
+        """Return all the bytes that `block` stands for."""
+
+    def locate(self, buffer: Array) -> tuple[Block, int] | None:
+        """The block of a shared buffer, and where in its bytes that starts."""
+
+    def publish(self, buffer: Array) -> None:
+        """Wait until other processes would see what has been written to `buffer`."""
+
+    def collect(self) -> None:
+        """Free now what no process holds."""
+
+
 class Backend(Protocol):
     @property
     def pages(self) -> Pages: ...
+
+    @property
+    def sharing(self) -> Sharing | None:
+        """None for a device with no data."""
 
     def resolve(
         self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]
@@ -149,6 +175,7 @@ class HostArrays(Views):
     """The part of `Backend` that is the same wherever arrays are NumPy's."""
 
     view: Any = np.ndarray  # Its own parameters are the ones wanted.
+    sharing: Sharing | None = None
 
     def download(self, array: Array) -> Array:
         return array

@@ -90,7 +90,6 @@ CATALOG: dict[str, StandIn] = {
     ),
     "library": StandIn("library", lacks=OPERATORS),
     "mps": _MISSING_DEVICE,
-    "multiprocessing": StandIn("processes"),
     "nn.attention.flex_attention": StandIn(lacks=COMPILING),
     "nn.intrinsic": StandIn(lacks=QUANTIZATION),
     "nn.parallel._functions": StandIn(lacks=COPIES),

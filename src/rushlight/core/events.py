@@ -45,6 +45,7 @@ read: Event[[Tensor]] = Event()  # Python has been given a copy of its elements,
 exported: Event[[Tensor]] = Event()  # NumPy is about to be given its memory.
 imported: Event[[Tensor]] = Event()  # It has been made from NumPy's or Python's data.
 
+subclassed: Event[[type[Tensor]]] = Event()
 registered: Event[[Tensor]] = Event()  # A module has been given it, as a parameter or a buffer.
 optimizer_made: Event[[Optimizer]] = Event()
 step_began: Event[[Optimizer]] = Event()

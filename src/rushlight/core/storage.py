@@ -80,7 +80,9 @@ class Storage(Counter):
         if nbytes <= self.value.nbytes:
             return
         if self.value.is_exposed:
-            raise RuntimeError("Trying to resize storage that is not resizable: NumPy shares its memory")
+            raise RuntimeError(
+                "Trying to resize storage that is not resizable: NumPy or another process shares its memory"
+            )
         with keeper.lock:
             old, allocator = self.buffer(), self.value.allocator
             origin = here()

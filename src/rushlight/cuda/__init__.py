@@ -1,5 +1,6 @@
 """`torch.cuda`, for real and emulated devices. With none, questions get true answers, and the rest says why."""
 
+from rushlight.backends.cuda import discovery as _discovery
 from rushlight.core import dtypes as _dtypes
 from rushlight.cuda import amp as amp, memory as memory, nvtx as nvtx, random as random, streams as streams
 from rushlight.cuda.graphs import (
@@ -46,4 +47,7 @@ DoubleTensor = _type_for(_dtypes.float64, is_cuda=True)
 
 
 def ipc_collect() -> None:
-    """Free the memory that other processes were lent. Rushlight lends none."""
+    """Free the shared memory that no process holds any more."""
+    for each in _discovery.opened():
+        if each.sharing is not None:
+            each.sharing.collect()

@@ -162,8 +162,8 @@ def _unspillable(survey: Survey, blocks: list[Block], requested: int, more: str)
     for holder in holders_of(survey, shared)[:1]:
         yield _Cause(
             size_of(shared),
-            f"{format_size(size_of(shared))} cannot be spilled, since NumPy or data_ptr() has been given it. The "
-            f"largest holder is {holder}",
+            f"{format_size(size_of(shared))} cannot be spilled, since NumPy or data_ptr() has been given it, or "
+            f"processes share it. The largest holder is {holder}",
             f"keep `tensor.numpy().copy()` and not the array itself, or keep the tensor alone; or {more}",
         )
     for holder in holders_of(survey, tiny)[:1]:

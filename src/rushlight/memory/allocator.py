@@ -176,10 +176,17 @@ class Allocator:
 
     def set_aside(self, size: int) -> object:
         """Count `size` bytes that another library will allocate, for as long as the returned token lives."""
-        self.collect()
-        self._leeway -= size
-        self._admit(size)
+        self._reserve(size)
         return self._lease(self._pages.small(0), 0, size, UNKNOWN)
+
+    def adopt(self, nbytes: int, make: Callable[[], Array], origin: Origin) -> Array:
+        """Make room for a buffer from elsewhere, and count it for as long as it lives."""
+        size = self.rounded(nbytes)
+        self._reserve(size)
+        try:
+            return self._lease(make(), 0, size, origin)
+        except MemoryError as error:
+            raise errors.refused(self.device, size, self.allocated) from error
 
     def set_aside_if_it_fits(self, size: int, origin: Origin) -> object | None:
         """`set_aside`, with no eviction."""
@@ -225,6 +232,8 @@ class Allocator:
         self.collect()
         self._cache.release(self._cache.size)
         self._pages.release()
+        if self.backend.sharing is not None:
+            self.backend.sharing.collect()
         self._high_water = self.allocated
 
     def reset_peaks(self) -> None:
@@ -240,6 +249,11 @@ class Allocator:
         self.set_limits(budget, self.ceiling)
         # A pool need not look often, since its driver refuses where the host's would kill the process.
         self._until_next_look = budget if self._pages.is_pool else min(_LOOK_EVERY, budget // 4)
+
+    def _reserve(self, size: int) -> None:
+        self.collect()
+        self._leeway -= size
+        self._admit(size)
 
     def _admit(self, size: int) -> None:
         if not self.is_busy and self.budget is not None and self.allocated + size > self.budget * _CALM:

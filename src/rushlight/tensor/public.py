@@ -10,7 +10,7 @@ from typing import Any, Self, TypeVar, overload
 import numpy as np
 
 from rushlight.backends.interface import Array, Shape
-from rushlight.core import aliasing, devices, dtypes, formats
+from rushlight.core import aliasing, devices, dtypes, events, formats
 from rushlight.core.checks import as_ints, wrap_dim
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.spec import Size
@@ -63,6 +63,7 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
         owner = next(base for base in cls.__mro__ if "__torch_function__" in vars(base))
         cls._overrides_functions = owner is not Tensor and isinstance(vars(owner)["__torch_function__"], classmethod)
         cls._spreads = owner is Tensor
+        events.subclassed(cls)
 
     @classmethod
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: dict[str, Any] | None = None) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from types import MemberDescriptorType
 from typing import Any, Self, cast
 
-from rushlight.core import aliasing
+from rushlight.core import aliasing, sharing
 from rushlight.core.checks import as_ints
 from rushlight.core.modes import is_grad_enabled
 from rushlight.core.tensor import Tensor, TensorFields
@@ -78,13 +78,16 @@ class StorageMethods(TensorFields):
         return self._storage is tensor._storage and self._spec is tensor._spec and self._offset == tensor._offset
 
     def is_shared(self) -> bool:
-        return False
+        return self._spec.device.type == "cuda" or sharing.is_shared(self._storage)
 
     is_pinned = pinning.is_pinned
     pin_memory = pinning.pin_memory
 
     def share_memory_(self) -> Self:
-        raise NotImplementedError("share_memory_: Rushlight cannot share memory between processes")
+        """Move to memory that child processes share. A CUDA tensor moves only when it is sent to one."""
+        if not self.is_shared():
+            sharing.share(self._storage)
+        return self
 
     def __getstate__(self) -> Any:
         """The attributes that a program has set, with the slots of its subclass if it has any."""

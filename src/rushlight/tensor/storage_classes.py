@@ -84,7 +84,11 @@ class StorageHandle:
         return self.device.type == "cuda"
 
     def is_shared(self) -> bool:
-        return False
+        return self.as_tensor().is_shared()
+
+    def share_memory_(self) -> Self:
+        self.as_tensor().share_memory_()
+        return self
 
     def is_pinned(self, device: Any = None) -> bool:
         return self.as_tensor().is_pinned()

@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight.backends.cpu import _runtime, limits, registry
 from rushlight.backends.cpu.pages import HostPages
+from rushlight.backends.cpu.shared import HostSharing
 from rushlight.backends.interface import HostArrays, Launch, Layout, Pages, Viewer
 
 MAX_THREADS = 1024
@@ -16,6 +17,7 @@ MAX_THREADS = 1024
 class CpuBackend(HostArrays):
     def __init__(self) -> None:
         self.pages: Pages = HostPages()
+        self.sharing = HostSharing()
         self.instruction_sets = _runtime.instruction_sets()
         self.use(os.environ.get("RUSHLIGHT_ISA") or self.instruction_sets[0])
         self.set_threads(limits.default_threads())

@@ -3,31 +3,22 @@
 from __future__ import annotations
 
 import bisect
-import ctypes
 import itertools
 import mmap
 import sys
 
 from rushlight.backends.cpu import _runtime
+from rushlight.backends.cpu.libc import FAILED, libc
 from rushlight.backends.interface import RangedPages
 
 _HUGE_PAGE = 2 << 20
 _MAP_FIXED, _MREMAP_MAYMOVE, _MREMAP_FIXED = 0x10, 1, 2
-_FAILED = ctypes.c_void_p(-1).value
 
 # Shorter runs of pages are dropped, not moved. Each run is a kernel mapping, and Linux allows 65,530 of those.
 _SHORTEST_MOVE = 32 << 10
 _PLENTY_OF_SEAMS = 20_000
 
-# PyDLL keeps the GIL, so that no other Python thread can map a range between two calls here.
-_libc = ctypes.PyDLL(None)
-_pointer, _size, _int = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-_libc.mmap.restype, _libc.mmap.argtypes = _pointer, [_pointer, _size, _int, _int, _int, ctypes.c_int64]
-_libc.munmap.argtypes = [_pointer, _size]
-_libc.madvise.argtypes = [_pointer, _size, _int]
 _CAN_REMAP = sys.platform == "linux"
-if _CAN_REMAP:
-    _libc.mremap.restype, _libc.mremap.argtypes = _pointer, [_pointer, _size, _size, _int, _pointer]
 
 
 class HostPages(RangedPages):
@@ -46,15 +37,15 @@ class HostPages(RangedPages):
         address = start + -start % _HUGE_PAGE if margin else start
         if margin:
             if address > start:
-                _libc.munmap(start, address - start)
-            _libc.munmap(address + size, start + margin - address)
+                libc.munmap(start, address - start)
+            libc.munmap(address + size, start + margin - address)
             if sys.platform == "linux":
-                _libc.madvise(address, size, mmap.MADV_HUGEPAGE)
+                libc.madvise(address, size, mmap.MADV_HUGEPAGE)
         self._mark_one_mapping(address, size)
         return address
 
     def unmap(self, address: int, size: int) -> None:
-        _libc.munmap(address, size)
+        libc.munmap(address, size)
         self._take_seams(address, size)
 
     def move(self, source: int, size: int, target: int) -> None:
@@ -64,10 +55,10 @@ class HostPages(RangedPages):
             length, place = end - start, target + start - source
             if _CAN_REMAP and length >= shortest:
                 self._mark_one_mapping(place, length)
-                if _libc.mremap(start, length, length, _MREMAP_MAYMOVE | _MREMAP_FIXED, place) != _FAILED:
+                if libc.mremap(start, length, length, _MREMAP_MAYMOVE | _MREMAP_FIXED, place) != FAILED:
                     continue
                 _map(place, length)  # A failed `mremap` may have unmapped its target.
-            _libc.munmap(start, length)
+            libc.munmap(start, length)
 
     def _take_seams(self, address: int, size: int) -> list[int]:
         inside = slice(bisect.bisect_left(self._seams, address), bisect.bisect_left(self._seams, address + size))
@@ -82,7 +73,7 @@ class HostPages(RangedPages):
 
 def _map(address: int | None, size: int) -> int:
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANON | (_MAP_FIXED if address else 0)
-    start: int = _libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
-    if start == _FAILED:
+    start: int = libc.mmap(address, size, mmap.PROT_READ | mmap.PROT_WRITE, flags, -1, 0)
+    if start == FAILED:
         raise MemoryError(f"the operating system refused {size} bytes")
     return start

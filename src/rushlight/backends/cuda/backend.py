@@ -19,6 +19,7 @@ from rushlight.backends.cuda import interface, registry
 from rushlight.backends.cuda.arrays import BYTE, DeviceArray
 from rushlight.backends.cuda.driver import cupy, runtime
 from rushlight.backends.cuda.faults import Faults
+from rushlight.backends.cuda.ipc import IpcSharing
 from rushlight.backends.cuda.launching import active
 from rushlight.backends.cuda.pool import Pool
 from rushlight.backends.cuda.streams import Event, Stream
@@ -45,6 +46,7 @@ class CudaDevice(Views):
         )
         self.faults = Faults(index)
         self.pages = Pool(self)
+        self.sharing = IpcSharing(self)
         self.default_stream = Stream(self, 0)
         self._thread = threading.local()
         self._streams: dict[tuple[bool, int], Stream] = {}
@@ -59,7 +61,7 @@ class CudaDevice(Views):
     def select(self) -> None:
         """Make this the calling thread's device, to CUDA. The default stream's handle means nothing without that."""
         if self._is_forked:
-            raise RuntimeError("Cannot re-initialize CUDA in forked subprocess. Use the 'spawn' start method")
+            raise RuntimeError(interface.FORKED)
         runtime.setDevice(self.index)
 
     # Streams

@@ -9,7 +9,7 @@ import re
 import threading
 from typing import NamedTuple
 
-from rushlight.backends.cuda.interface import Device, Unavailable
+from rushlight.backends.cuda.interface import FORKED, Device, Unavailable
 
 EMULATION = "RUSHLIGHT_EMULATE_CUDA"  # As COUNTxBYTES. It is in the environment so that child processes see it too.
 MAX_EMULATED = 64
@@ -32,6 +32,7 @@ class _Found(NamedTuple):
 
 
 _found: _Found | None = None
+_started_in = 0  # Counting real devices starts CUDA, which no forked child can then use.
 
 
 def count() -> int:
@@ -97,7 +98,11 @@ def _open(index: int, emulated_size: int | None) -> Device:
     if emulated_size is not None:
         from rushlight.backends.cuda.emulated import EmulatedDevice
 
+        # Estimates fork after using a device of their own making, which does not come this way.
+        os.register_at_fork(after_in_child=lambda: setattr(EmulatedDevice, "is_forked", True))
         return EmulatedDevice(index, emulated_size)
+    if _started_in != os.getpid():
+        raise RuntimeError(FORKED)
     from rushlight.backends.cuda.backend import CudaDevice
 
     return CudaDevice(index)
@@ -105,9 +110,9 @@ def _open(index: int, emulated_size: int | None) -> Device:
 
 def _find() -> _Found:
     """As in CUDA itself, the environment is read once, at the first question."""
-    global _found
+    global _found, _started_in
     if _found is None:
-        _found = _search()
+        _found, _started_in = _search(), os.getpid()
     return _found
 
 

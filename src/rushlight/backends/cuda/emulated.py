@@ -13,8 +13,9 @@ import numpy as np
 from rushlight.backends.cpu.backend import cpu
 from rushlight.backends.cpu.pages import HostPages
 from rushlight.backends.cpu.registry import is_tuned
+from rushlight.backends.cpu.shared import HostSharing
 from rushlight.backends.cpu.widening import needs_widening, widened
-from rushlight.backends.cuda.interface import ALLOCATION_UNIT, Event, Properties, Stream
+from rushlight.backends.cuda.interface import ALLOCATION_UNIT, FORKED, Event, Properties, Stream
 from rushlight.backends.interface import Array, HostArrays, Launch, Layout, Pages
 
 _handles = itertools.count(1)
@@ -57,10 +58,13 @@ class _EmulatedPages(HostPages):
 
 
 class EmulatedDevice(HostArrays):
+    is_forked = False  # It could go on working, but a GPU could not.
+
     def __init__(self, index: int, size: int) -> None:
         self.index = index
         self.properties = Properties("Emulated CUDA device (on the CPU)", size, 8, 0, 1)
         self.pages: Pages = _EmulatedPages()
+        self.sharing = HostSharing()
         self.default_stream: Stream = _Stream(0)
         self._thread = threading.local()
 
@@ -85,7 +89,25 @@ class EmulatedDevice(HostArrays):
         is_widened = is_narrow("float16") and kernel not in _KEPT_NARROW
         launch = widened(on_cpu, operands, results) if is_widened else on_cpu(operands, results)
         # A GPU widens in its registers. Counting the CPU's copies would make 16 bits seem to need more room than 32.
-        return launch._replace(temporaries=0) if is_widened or is_narrow("bfloat16") else launch
+        temporaries = 0 if is_widened or is_narrow("bfloat16") else launch.temporaries
+
+        def run(*arguments: Any) -> None:
+            self._require_own_process()
+            launch.run(*arguments)
+
+        return launch._replace(run=run, temporaries=temporaries)
+
+    def _require_own_process(self) -> None:
+        if self.is_forked:
+            raise RuntimeError(FORKED)
+
+    def download(self, array: Array) -> Array:
+        self._require_own_process()
+        return array
+
+    def upload(self, source: Array, target: Array) -> None:
+        self._require_own_process()
+        super().upload(source, target)
 
     def capacity(self) -> int:
         return self.properties.total_memory
@@ -103,6 +125,7 @@ class EmulatedDevice(HostArrays):
         """There is never anything to wait for."""
 
     def transfer(self, source: Array, target: Array) -> None:
+        self._require_own_process()
         np.copyto(target, source)
 
     def pinned(self, size: int) -> Array:

@@ -7,6 +7,10 @@ from typing import NamedTuple, Protocol
 from rushlight.backends.interface import Array, Backend
 
 ALLOCATION_UNIT = 512  # As in PyTorch, so that small tensors count for as much.
+FORKED = (
+    "Cannot re-initialize CUDA in forked subprocess: the parent had used CUDA before it forked. To use CUDA in child "
+    "processes, start them with the 'spawn' or 'forkserver' method"
+)
 
 
 class Unavailable(NotImplementedError, AssertionError):

@@ -136,7 +136,7 @@ class _HollowCudaPages(_UntouchedPages):
 class _HollowCuda(EmulatedDevice):
     def __init__(self) -> None:
         super().__init__(0, _CUDA_SIZE)
-        self.pages = _HollowCudaPages()
+        self.pages, self.sharing = _HollowCudaPages(), None
 
     def resolve(
         self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]

@@ -7,7 +7,7 @@ import zlib
 
 import numpy as np
 
-from rushlight.core import events
+from rushlight.core import events, sharing
 from rushlight.core.node import Node
 from rushlight.core.saved import Saved
 from rushlight.core.tensor import Tensor, array_over
@@ -40,6 +40,8 @@ class NumpyWrites(Detector):
             self._guard(saved)
 
     def _guard(self, saved: Saved) -> None:
+        if sharing.is_shared(saved.item._storage):
+            return  # Hogwild's processes write to each other's weights on purpose.
         writes, fingerprint = saved.item._storage.writes, _fingerprint(saved.item)
         storage = id(saved.item._storage)
 

@@ -109,7 +109,10 @@ class Module(CallableTree, StatefulTree):
         return self._apply(lambda tensor: empty_like(tensor, device=device), recurse)
 
     def share_memory(self) -> Self:
-        return self._apply(lambda tensor: tensor.share_memory_())
+        """Share the parameters and buffers with child processes. Gradients stay each process's own."""
+        for tensor in (*self.parameters(), *self.buffers()):
+            tensor.share_memory_()
+        return self
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         """Like `rushlight.compile`, it leaves the module as it is."""
