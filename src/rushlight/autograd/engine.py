@@ -61,7 +61,8 @@ class BackwardPass:
         self._accumulate = accumulate
         self._create_graph = bool(create_graph)
         self._retain_graph = self._create_graph if retain_graph is None else retain_graph
-        self._pass = Pass(here(2)[0], self._create_graph, self._retain_graph)
+        is_nested = _current.callbacks is not None
+        self._pass = Pass(here(2)[0], self._create_graph, self._retain_graph, accumulate and goals is None, is_nested)
         self._waiting: dict[Node, Slots] = {}
         self._added: set[AccumulateGrad] = set()  # Leaves whose `.grad` a rule has added to.
         self._order: list[Node] = []  # Those that have yet to run.
@@ -76,12 +77,12 @@ class BackwardPass:
         roots = list(map(edge_to, outputs))
         order, users = _explore(dict(roots))
         self._order, self._users = order, users
-        if events.backward_began:
-            events.backward_began(self._pass, outputs, order)
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
         outer_callbacks = _current.callbacks
         try:
             _current.callbacks = []
+            if events.backward_began:
+                events.backward_began(self._pass, outputs, order)
             state.grad_enabled, state.plain_backward = self._create_graph, not self._create_graph
             state.spare = state.autocast = None
             for root, seed in zip(roots, seeds, strict=True):

@@ -34,10 +34,14 @@ class anomaly:
 class Pass:
     """What nodes remember of a backward pass."""
 
-    __slots__ = ("creates_graph", "retains_graph", "site")
+    __slots__ = ("creates_graph", "fills_every_grad", "is_nested", "retains_graph", "site")
 
-    def __init__(self, site: Site, creates_graph: bool, retains_graph: bool) -> None:
+    def __init__(
+        self, site: Site, creates_graph: bool, retains_graph: bool, fills_every_grad: bool, is_nested: bool
+    ) -> None:
         self.site, self.creates_graph, self.retains_graph = site, creates_graph, retains_graph
+        self.fills_every_grad = fills_every_grad  # Unlike `autograd.grad`, or `backward` with `inputs`.
+        self.is_nested = is_nested  # Whether a hook or a `Function` of another pass has started it.
 
 
 class Node:
