@@ -10,8 +10,9 @@ import numpy as np
 
 from rushlight.backends.interface import Shape
 from rushlight.core import devices, dtypes
+from rushlight.core.aliasing import requires_grad
 from rushlight.core.checks import require_same_dtype, tensor_spec
-from rushlight.core.dispatch import apply, apply_inplace, apply_view
+from rushlight.core.dispatch import apply, apply_inplace, apply_view, apply_views
 from rushlight.core.numbers import fit_number
 from rushlight.core.old import warn_once
 from rushlight.core.storage import Counter
@@ -22,6 +23,7 @@ from rushlight.ops.precision import cuda_widest
 
 _MASKS = (dtypes.bool, dtypes.uint8)
 _EVERYTHING = slice(None)
+_FIRST_ROW = views.Select(0, 0)
 _PLAIN_BOUNDS = {int, type(None)}
 
 
@@ -29,6 +31,11 @@ def get_item(input: Tensor, key: Any) -> Tensor:
     if not input._spec.ndim and type(key) is int and not key and type(input._counter) is Counter:
         warn_once("loss.data[0]", "loss.item()")
         return input.item()  # type: ignore[no-any-return]
+    spec = input._spec
+    if type(key) is int and spec.ndim and 0 <= key < spec.shape[0] and not requires_grad(input):
+        row = apply_views(_FIRST_ROW, input)[0]  # A dataset takes each row once, and a plan for each would be wasted.
+        row._offset += key * spec.strides[0]
+        return row
     view, picks = _apply_basic(input, key)
     if picks:
         view, dim, axes, positions = _line_up(view, picks)
