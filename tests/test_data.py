@@ -2,14 +2,10 @@
 
 import collections
 import types
-import warnings
 
 import numpy as np
 import pytest
 from both import error_of, same_on_both
-
-import rushlight
-from rushlight.utils.data import dataloader
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -52,15 +48,6 @@ def test_epochs_and_the_draws_between_them(torch, options, own_generator):
 def test_asking_for_workers_keeps_their_order(torch, persistent):
     loader = torch.utils.data.DataLoader(range(9), 2, shuffle=True, num_workers=1, persistent_workers=persistent)
     return [(epoch := iter(loader), torch.rand(1), list(epoch))[1:] for _ in range(2)]
-
-
-def test_asking_for_workers_warns_once():
-    dataloader._warn_of_no_workers.cache_clear()
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for _ in range(2):
-            rushlight.utils.data.DataLoader(range(3), num_workers=2)
-    assert [("main process" in str(each.message), each.filename) for each in caught] == [(True, __file__)]
 
 
 @same_on_both

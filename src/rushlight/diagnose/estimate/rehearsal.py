@@ -25,6 +25,7 @@ from rushlight.diagnose.estimate.clock import Clock
 from rushlight.diagnose.estimate.confinement import confine
 from rushlight.diagnose.estimate.dependence import Dependences
 from rushlight.diagnose.estimate.hollow import hollow_out_devices
+from rushlight.diagnose.estimate.loaders import do_without_workers
 from rushlight.diagnose.estimate.overlay import Overlay
 from rushlight.diagnose.estimate.redirection import Redirection
 from rushlight.diagnose.estimate.results import CannotStart, Ending, Outcome, Progress, Trial
@@ -109,6 +110,7 @@ class Rehearsal:
 
         self._store = hollow_out_devices(with_cuda=self._setting.device != "cpu")
         hollow_out_checkpoints()
+        do_without_workers()
         self._clock.start(self._store)
         self._steps.start()
         self._dependences.start()

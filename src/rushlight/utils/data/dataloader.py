@@ -2,41 +2,29 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import warnings
+import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Generic, Self, cast
+from multiprocessing.context import BaseContext
+from typing import Any, Generic, cast
 
 from rushlight.core.random import Generator
-from rushlight.cuda.selection import is_available
 from rushlight.utils.data._utils.collate import default_collate as default_collate, default_convert as default_convert
-from rushlight.utils.data._utils.pin_memory import pin_memory as _pinned
-from rushlight.utils.data.dataset import Dataset, IterableDataset, Sample_co, fetch
-from rushlight.utils.data.sampler import (
-    BatchSampler,
-    RandomSampler,
-    SequentialSampler,
-    batches,
-    count_batches,
-    draw_seed,
+from rushlight.utils.data._utils.iterators import (
+    _BaseDataLoaderIter as _BaseDataLoaderIter,
+    _MultiProcessingDataLoaderIter as _MultiProcessingDataLoaderIter,
+    _SingleProcessDataLoaderIter as _SingleProcessDataLoaderIter,
 )
+from rushlight.utils.data._utils.worker import get_worker_info as get_worker_info
+from rushlight.utils.data.dataset import Dataset, IterableDataset, Sample_co
+from rushlight.utils.data.sampler import BatchSampler, RandomSampler, SequentialSampler, count_batches
 
 # Others are derived from these, so a later change would have no effect.
 _FIXED = {"batch_sampler", "batch_size", "dataset", "drop_last", "persistent_workers", "sampler"}
 
 
-def get_worker_info() -> None:
-    """None, which means the main process: that is where all loading happens."""
-
-
-@functools.cache
-def _warn_of_no_workers() -> None:
-    warnings.warn(
-        "DataLoader: Rushlight has no worker processes, so num_workers > 0 loads in the main process. "
-        "worker_init_fn is not called, and timeout, prefetch_factor and multiprocessing_context have no effect",
-        stacklevel=3,
-    )
+class _DatasetKind:
+    Map, Iterable = 0, 1
 
 
 class _Endless:
@@ -49,7 +37,8 @@ class _Endless:
 class DataLoader(Generic[Sample_co]):
     """Yields `collate_fn(samples)` for each batch. With `batch_size=None`, yields `collate_fn(sample)`."""
 
-    _is_built = _has_started = False
+    _is_built = False
+    _iterator: _BaseDataLoaderIter | None = None  # That of persistent workers.
 
     def __init__(
         self,
@@ -105,21 +94,37 @@ class DataLoader(Generic[Sample_co]):
         self.prefetch_factor = 2 if num_workers and prefetch_factor is None else prefetch_factor
         self.timeout, self.worker_init_fn = timeout, worker_init_fn
         self.multiprocessing_context = multiprocessing_context
+        self._dataset_kind = _DatasetKind.Iterable if is_stream else _DatasetKind.Map
         self._is_built = True
-        if num_workers:
-            _warn_of_no_workers()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._is_built and name in _FIXED:
             raise ValueError(f"{name} attribute should not be set after {type(self).__name__} is initialized")
-        super().__setattr__(name, value)
+        super().__setattr__(name, _context(value) if name == "multiprocessing_context" else value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy starts workers of its own."""
+        return vars(self) | {"_iterator": None}
+
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
 
     @property
     def _index_sampler(self) -> Any:
         return self.sampler if self.batch_sampler is None else self.batch_sampler
 
     def __iter__(self) -> _BaseDataLoaderIter:
-        return _BaseDataLoaderIter(self)
+        if not (self.persistent_workers and self.num_workers):
+            return self._get_iterator()
+        if isinstance(self._iterator, _MultiProcessingDataLoaderIter) and self._iterator._has_workers():
+            self._iterator._reset()
+        else:
+            self._iterator = self._get_iterator()
+        return self._iterator
+
+    def _get_iterator(self) -> _BaseDataLoaderIter:
+        return _MultiProcessingDataLoaderIter(self) if self.num_workers else _SingleProcessDataLoaderIter(self)
 
     def __len__(self) -> int:
         if isinstance(self.sampler, _Endless):
@@ -127,46 +132,14 @@ class DataLoader(Generic[Sample_co]):
         return len(self._index_sampler)
 
 
-class _BaseDataLoaderIter:
-    """One pass. After an error in one batch, the next can still be asked for."""
-
-    def __init__(self, loader: DataLoader[Any]) -> None:
-        self._loader = loader
-        self._pins = loader.pin_memory and is_available()
-        if loader.pin_memory and not self._pins:
-            warnings.warn(
-                "'pin_memory' argument is set as true but no accelerator is found, so batches are not pinned",
-                stacklevel=3,
-            )
-        indices = iter(loader._index_sampler)
-        if not (loader.persistent_workers and loader._has_started):
-            draw_seed(loader.generator)  # PyTorch draws its workers' seed here, even if it has none.
-        loader._has_started = True
-        self._samples: Iterator[Any]
-        if isinstance(loader.dataset, IterableDataset):
-            stream = iter(loader.dataset)
-            self._samples = batches(stream, loader.batch_size, loader.drop_last) if loader.batch_size else stream
-            return
-        if loader.num_workers:  # Workers would be sent indices at once, so the sampler draws its order now.
-            indices = itertools.chain(list(itertools.islice(indices, 1)), indices)
-        if loader.batch_sampler is None:
-            self._samples = map(loader.dataset.__getitem__, indices)
-        else:
-            self._samples = map(functools.partial(fetch, loader.dataset), indices)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        batch = self._loader.collate_fn(next(self._samples))
-        return _pinned(batch) if self._pins else batch
-
-    def next(self) -> Any:
-        """The spelling of older tutorials."""
-        return next(self)
-
-    def __len__(self) -> int:
-        return len(self._loader)
+def _context(choice: object) -> BaseContext | None:
+    if isinstance(choice, str):
+        if choice not in (methods := multiprocessing.get_all_start_methods()):
+            raise ValueError(f"DataLoader: multiprocessing_context must be one of {methods}, but got {choice!r}")
+        return multiprocessing.get_context(choice)
+    if not isinstance(choice, BaseContext | None):
+        raise TypeError(f"DataLoader: multiprocessing_context must be a context or a start method, not {choice!r}")
+    return choice
 
 
 def _check_workers(count: int, timeout: float, prefetch_factor: int | None, persistent: bool, context: Any) -> None:

@@ -1,1 +1,1 @@
-"""Parts of the loader that libraries import by these paths."""
+"""The parts of the loader. Libraries import `collate`, `pin_memory` and `worker` by these paths."""

@@ -12,6 +12,7 @@ from rushlight.core import dtypes
 from rushlight.ops.exchange import as_tensor, tensor
 from rushlight.ops.joining import stack
 from rushlight.tensor import Tensor
+from rushlight.utils.data._utils import stacking
 
 Rules: TypeAlias = dict[type | tuple[type, ...], Callable[..., Any]]
 
@@ -84,12 +85,17 @@ def _sequence_like(model: Any, items: list[Any]) -> Any:
 
 
 def collate_tensor_fn(batch: Sequence[Tensor], *, collate_fn_map: Rules | None = None) -> Tensor:
-    return stack(list(batch))
+    stacked = stacking.stack_tensors(batch) if stacking.lender else None
+    return stack(list(batch)) if stacked is None else stacked
 
 
 def _collate_arrays(batch: Sequence[Any], *, collate_fn_map: Rules | None = None) -> Any:
     if batch[0].dtype.kind in _NOT_NUMBERS:
         raise TypeError(default_collate_err_msg_format.format(batch[0].dtype))
+    if stacking.lender and (collate_fn_map or {}).get(Tensor) is collate_tensor_fn:
+        stacked = stacking.stack_arrays(batch)
+        if stacked is not None:
+            return stacked
     return collate([as_tensor(each) for each in batch], collate_fn_map=collate_fn_map)
 
 
