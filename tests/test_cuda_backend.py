@@ -7,11 +7,12 @@ import subprocess
 import sys
 import threading
 import warnings
+from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import numpy as np
 import pytest
-from cuda_simulator import nvrtc
+from cuda_simulator import nvrtc, runtime
 from cuda_simulator.isolation import on_simulator
 from cuda_simulator.machine import machine
 
@@ -277,3 +278,26 @@ def test_the_contract():
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@on_simulator
+def test_a_shared_tensor_lasts_until_its_last_holder_lets_go():
+    from rushlight.backends.cuda import discovery
+    from rushlight.backends.cuda.ipc import IpcSharing
+
+    device, tensor, before = discovery.device(0), torch.tensor([1.0, 2.0], device="cuda:0"), held("cuda:0")
+    message = ForkingPickler.dumps(tensor)
+    stream, time = machine.find(tensor.data_ptr()).last_use
+    assert machine.has_finished({stream: time}) and held("cuda:0") == before
+
+    stranger = IpcSharing(device)  # As in another process.
+    theirs = stranger.open(device.sharing.locate(tensor._storage.buffer())[0])
+    device.transfer(np.float32([3, 4]).view(np.uint8), theirs)
+    assert tensor.tolist() == [3, 4] and runtime.imported
+    del theirs, tensor
+    stranger.collect()
+    torch.cuda.ipc_collect()
+    assert runtime.exported and not runtime.imported
+    assert ForkingPickler.loads(message).tolist() == [3, 4]
+    torch.cuda.ipc_collect()
+    assert not runtime.exported

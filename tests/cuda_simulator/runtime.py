@@ -29,6 +29,7 @@ __all__ = [
     "eventQuery",
     "eventRecord",
     "eventSynchronize",
+    "free",
     "freeAsync",
     "getDevice",
     "getDeviceCount",
@@ -36,6 +37,10 @@ __all__ = [
     "hostAlloc",
     "hostAllocMapped",
     "hostAllocPortable",
+    "ipcCloseMemHandle",
+    "ipcGetMemHandle",
+    "ipcOpenMemHandle",
+    "malloc",
     "mallocFromPoolAsync",
     "memGetInfo",
     "memPoolCreate",
@@ -197,6 +202,43 @@ def freeAsync(ptr, stream):
     machine.touch(queue, allocation, "a free")
     machine.gpus[allocation.device].used -= _rounded(allocation.size, _POOL_UNIT)
     machine.free(allocation)
+
+
+# There is one process, so opening a handle gives the address that it was made from.
+exported, imported = set(), set()
+
+
+@locked
+def malloc(size):
+    address = machine.allocate(size, machine.thread.device).address
+    exported.add(address)
+    return address
+
+
+@locked
+def free(ptr):
+    machine.require(ptr in exported and ptr not in imported, f"{ptr:#x} is not from cudaMalloc, or is still open")
+    exported.remove(ptr)
+    machine.free(machine.find(ptr))
+
+
+def ipcGetMemHandle(devPtr):
+    machine.require(devPtr in exported, "only memory from cudaMalloc has a handle")
+    return devPtr.to_bytes(64, "little")
+
+
+def ipcOpenMemHandle(handle, flags=1):
+    machine.require(type(handle) is bytes and len(handle) == 64, "a handle is 64 bytes")
+    address = int.from_bytes(handle, "little")
+    check_status(0 if address in exported else 400)
+    imported.add(address)
+    return address
+
+
+def ipcCloseMemHandle(devPtr):
+    stream, time = machine.find(devPtr).last_use
+    machine.require(machine.has_finished({stream: time}), "a handle is closed while its memory may be in use")
+    imported.remove(devPtr)
 
 
 @locked

@@ -80,8 +80,9 @@ class Value:
         listed.setdefault(weakref.ref(self, listed.pop))
 
     def is_pinned(self) -> bool:
-        """Whether anything else holds the buffer. Reading an attribute adds one reference in every Python."""
-        return getrefcount(self.buffer) > 2
+        """Whether anything else, even another process, holds the buffer."""
+        # Reading an attribute adds one reference in every Python.
+        return getrefcount(self.buffer) > 2 or (self.exposure is not None and self.is_exposed)
 
     @property
     def is_missing(self) -> bool:

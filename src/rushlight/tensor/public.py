@@ -17,7 +17,7 @@ from rushlight.core.spec import Size
 from rushlight.core.storage import Storage
 from rushlight.core.tensor import DETACHED_VIEW, as_class, new_tensor, read, set_result_class
 from rushlight.memory.origin import here
-from rushlight.ops import copying, exchange, views
+from rushlight.ops import copying, creation, exchange, views
 from rushlight.tensor import legacy, subclasses
 from rushlight.tensor.algebra import AlgebraMethods
 from rushlight.tensor.arithmetic import ArithmeticMethods
@@ -322,6 +322,9 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
         return made
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        if self.is_meta:
+            layout = self._spec.shape, self._spec.strides, self.dtype
+            return _unpickle_meta, (builtins.type(self), *layout, self.requires_grad), self.__dict__ or None
         fields = builtins.type(self), read(self).copy(), self.requires_grad
         return _unpickle, fields if self.is_cpu else (*fields, str(self.device)), self.__dict__ or None
 
@@ -343,6 +346,10 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
 def _unpickle(cls: type[Tensor], array: Array, requires_grad: bool, device: str = "cpu") -> Tensor:
     """Stored pickles name this function, so it must keep its place and its parameters."""
     return Tensor._make_subclass(cls, exchange.tensor(array, device=device), requires_grad)
+
+
+def _unpickle_meta(cls: type[Tensor], shape: Shape, strides: Shape, dtype: dtypes.dtype, requires_grad: bool) -> Tensor:
+    return Tensor._make_subclass(cls, creation.empty_strided(shape, strides, dtype=dtype, device="meta"), requires_grad)
 
 
 set_result_class(Tensor)

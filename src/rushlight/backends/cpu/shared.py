@@ -9,9 +9,10 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
+import sys
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -180,9 +181,10 @@ def _alone() -> Iterator[None]:
         _release_dead()
 
 
-def _on_death(hold: _Hold) -> None:
-    _dead.append(hold)
-    _release_dead()
+def _on_death(hold: _Hold, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
+    if not is_finalizing():  # By then this module's names may have gone.
+        _dead.append(hold)
+        _release_dead()
 
 
 def _release_dead() -> None:
