@@ -107,7 +107,7 @@ def test_the_budget_counts_shared_memory_and_cannot_evict_it(books, occupied, sp
     assert books.allocated == 4 * MIB
     message = ForkingPickler.dumps(tensor)
     with books.cap(6 * MIB), pytest.raises(memory.OutOfMemoryError, match="processes share it"):
-        torch.ones(MIB)
+        torch.ones(3 * MIB // 4)
     del tensor
     gc.collect()
     assert books.allocated == 0 and occupied() >= 4 * MIB

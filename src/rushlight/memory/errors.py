@@ -73,7 +73,7 @@ def over_budget(
 ) -> OutOfMemoryError:
     needed = requested + unevictable
     fixed = (
-        "tiny tensors, memory that NumPy or data_ptr() has been given"
+        "tiny tensors, memory that NumPy, data_ptr() or another process has been given"
         if can_spill
         else "weights, gradients, optimizer state, inputs"
     )
