@@ -16,6 +16,10 @@ ONNX = "ONNX export is out of scope; save the state_dict, and export it from PyT
 QUANTIZATION = "quantization is out of scope"
 SPARSE = "sparse tensors are out of scope"
 PROCESSES = "it trains in one process"
+SHARDING = "each process holds the whole model; DistributedDataParallel, ZeroRedundancyOptimizer and budgets do exist"
+SHARDED_FILES = "each process holds the whole model, so one of them can save it with `torch.save`"
+REMOTE_CALLS = "its processes communicate through collectives, `send` and `recv` only"
+STORES = "its ranks are one MPI job of a fixed size, which needs no store and no agent"
 DEVICES = "it runs on the CPU and on CUDA devices only"
 COPIES = "`nn.parallel.scatter`, `gather` and `Tensor.to` copy between devices, with gradients"
 OPERATORS = "it has neither PyTorch's registry of operators nor its C++ interface"
@@ -51,6 +55,10 @@ _MISSING_DEVICE = StandIn(
 )
 _COMPILER = StandIn("compiler", lacks=COMPILING)
 _PROFILER = StandIn("profiler", lacks=PROFILING)
+_SHARDING_MODULES = (
+    *("_composable", "_functional_collectives", "_shard", "_tensor"),
+    *("device_mesh", "fsdp", "pipelining", "tensor"),
+)
 
 CATALOG: dict[str, StandIn] = {
     "_C": StandIn("native"),
@@ -74,12 +82,11 @@ CATALOG: dict[str, StandIn] = {
         names={"is_available": _gives(True), "device_count": _gives(1), "current_device": _gives("cpu")}
         | dict.fromkeys(("synchronize", "set_device"), _nothing)
     ),
-    "cuda.nccl": StandIn(names={"is_available": _no}, lacks=PROCESSES),
-    "distributed": StandIn(
-        names={f"is_{what}": _no for what in ("available", "initialized", "torchelastic_launched")}
-        | {f"is_{library}_available": _no for library in ("gloo", "mpi", "nccl", "ucc", "xccl")},
-        lacks=PROCESSES,
-    ),
+    **dict.fromkeys((f"distributed.{name}" for name in _SHARDING_MODULES), StandIn(lacks=SHARDING)),
+    "distributed.autograd": StandIn(names={"is_available": _no}, lacks=REMOTE_CALLS),
+    "distributed.checkpoint": StandIn(lacks=SHARDED_FILES),
+    "distributed.elastic": StandIn(lacks=STORES),
+    "distributed.rpc": StandIn(names={"is_available": _no}, lacks=REMOTE_CALLS),
     "export": StandIn(lacks=TRACING),
     "fx": StandIn(names={"wrap": _as_given}, lacks=TRACING),
     "fx._symbolic_trace": StandIn(names={"is_fx_tracing": _no}, lacks=TRACING),
@@ -123,6 +130,11 @@ ABSENT: dict[str, dict[str, str]] = {
         **dict.fromkeys(("SymInt", "SymFloat", "SymBool"), TRACING),
     },
     "nn.parallel": {"DistributedDataParallel": PROCESSES},
+    "cuda.nccl": dict.fromkeys(("all_reduce", "all_gather", "broadcast", "reduce", "reduce_scatter"), COPIES),
+    "distributed": {
+        **dict.fromkeys(("DeviceMesh", "init_device_mesh"), SHARDING),
+        **dict.fromkeys(("Store", "FileStore", "HashStore", "PrefixStore", "TCPStore"), STORES),
+    },
     "ops": dict.fromkeys(("aten", "higher_order", "prims", "profiler", "quantized", "torchvision"), OPERATORS),
 }
 

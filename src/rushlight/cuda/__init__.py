@@ -2,7 +2,14 @@
 
 from rushlight.backends.cuda import discovery as _discovery
 from rushlight.core import dtypes as _dtypes
-from rushlight.cuda import amp as amp, memory as memory, nvtx as nvtx, random as random, streams as streams
+from rushlight.cuda import (
+    amp as amp,
+    memory as memory,
+    nccl as nccl,
+    nvtx as nvtx,
+    random as random,
+    streams as streams,
+)
 from rushlight.cuda.graphs import (
     CUDAGraph as CUDAGraph,
     MemPool as MemPool,

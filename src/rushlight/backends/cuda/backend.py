@@ -6,11 +6,12 @@ the buffer is freed on it. So eviction, replay and backward are safe on any stre
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import threading
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,17 @@ class CudaDevice(Views):
                 each.block.stream = stream
         self.select()
         return stream
+
+    @contextlib.contextmanager
+    def queueing(self, stream: Stream, arrays: Iterable[object]) -> Iterator[None]:
+        """For another library's work on `stream`, which comes after the last use of each array and before the next."""
+        with self.lock:
+            current, self.stream = self.stream, stream
+            try:
+                self._take_over(arrays)
+            finally:
+                self.stream = current
+            yield
 
     # Kernels
 
