@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from rushlight.cli.devices import set_spilling
 from rushlight.cli.errors import UsageError
+from rushlight.cli.rank import say_once
 from rushlight.cli.run import run
 
 
@@ -58,6 +59,13 @@ def _parser() -> _Parser:
         "--emulate-cuda",
         metavar="[COUNTx]SIZE",
         help="give the script CUDA devices of this size, such as 8GiB or 2x8GiB, that compute on the CPU",
+    )
+    runner.add_argument(
+        "--nproc",
+        type=_count,
+        metavar="N",
+        help="start N ranks with the variables that torchrun sets. Each has its own budget and its own reports, and "
+        "they divide the threads and an automatic budget",
     )
     runner.add_argument(
         "--report",
@@ -138,11 +146,15 @@ def _split_off_program(arguments: list[str]) -> tuple[list[str], list[str]]:
     return arguments[:end], arguments[end:]
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def main(arguments: Sequence[str] | None = None, is_rank: bool = False) -> None:
     own, program = _split_off_program(list(sys.argv[1:] if arguments is None else arguments))
     try:
         options = _parser().parse_args(own)
-        if options.command == "run":
+        if options.command == "run" and options.nproc and not is_rank:
+            from rushlight.cli.ranks import run_ranks
+
+            run_ranks(options.nproc, own, program)
+        elif options.command == "run":
             set_spilling(options.spill, options.spill_limit)
             run(program, options.budget, options.emulate_cuda, options.report, options.ignore)
         elif options.command == "estimate":
@@ -155,5 +167,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
             demo(options.file, options.steps, options.report)
     except UsageError as error:
-        print(f"rushlight: {error}", file=sys.stderr)
+        if is_rank:
+            say_once(None, f"rushlight: {error}")
+        else:
+            print(f"rushlight: {error}", file=sys.stderr)
         sys.exit(2)

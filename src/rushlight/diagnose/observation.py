@@ -16,6 +16,7 @@ class Observation:
         """`reports` are paths that `files.checked_path` has passed."""
         self._command, self._reports = list(command), reports
         self._watch = Watch(ignored)
+        self.findings = self._watch.findings
         self._recorder = None
         if reports:  # Only a run with reports waits for their code.
             from rushlight.diagnose.report.recorder import Recorder

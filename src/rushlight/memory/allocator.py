@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Protocol
 
+from rushlight.backends import placement
 from rushlight.backends.interface import Array, Backend
 from rushlight.memory import errors
 from rushlight.memory.cache import PageCache
@@ -78,6 +79,8 @@ class Allocator:
         self.device, self.backend = device, backend
         self.budget: int | None = None
         self.automatic = False
+        self.count_sharers: Callable[[], int] = placement.sharers  # The ranks that use this device.
+        self._share = 1, LARGEST  # How many they were, and what each may have of an automatic budget.
         self.records = False  # Whether operations leave recipes.
         self.is_busy = False  # Whether eviction has come into sight, under this budget.
         self.values: dict[weakref.ref[Value], None] = {}  # Those of `least_listed` bytes or more.
@@ -246,6 +249,10 @@ class Allocator:
         headroom = int(min(max(capacity * _HEADROOM, least), _MOST_HEADROOM))
         ours = capacity if available is None else min(capacity, self.reserved + available)
         budget = min(max(ours - headroom, ours // 2), self.ceiling or ours)
+        # What is free later shrinks as the other ranks fill their shares, so it is divided only once.
+        if (sharers := self.count_sharers()) != self._share[0]:
+            self._share = sharers, budget // sharers
+        budget = min(budget, self._share[1])
         self.set_limits(budget, self.ceiling)
         # A pool need not look often, since its driver refuses where the host's would kill the process.
         self._until_next_look = budget if self._pages.is_pool else min(_LOOK_EVERY, budget // 4)

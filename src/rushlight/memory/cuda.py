@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from rushlight.backends import placement
 from rushlight.backends.cuda import discovery
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.keeper import keeper
@@ -20,6 +21,7 @@ def cuda_allocator(index: int) -> Allocator:
         with keeper.lock:
             if name not in keeper.allocators:
                 allocator = keeper.add_device(name, backend, PinnedStore(backend, keeper.allocators["cpu"]))
+                allocator.count_sharers = lambda: placement.sharers_of_gpu(discovery.count())
                 allocator.set_limits(None, backend.capacity())
                 for listener in list(on_opening):
                     listener(allocator)

@@ -5,6 +5,14 @@ from multiprocessing import *  # noqa: F403
 from typing import Any as _Any
 
 from rushlight.multiprocessing import reductions as reductions
+from rushlight.multiprocessing.spawn import (
+    ProcessContext as ProcessContext,
+    ProcessExitedException as ProcessExitedException,
+    ProcessRaisedException as ProcessRaisedException,
+    SpawnContext as SpawnContext,
+    spawn as spawn,
+    start_processes as start_processes,
+)
 
 __all__ = ["get_all_sharing_strategies", "get_sharing_strategy", "set_sharing_strategy"]
 __all__ += _standard.__all__

@@ -8,15 +8,28 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from rushlight.backends import placement
+
 ROOT = Path("/")
 
 
 def default_threads(root: Path = ROOT) -> int:
-    """OMP_NUM_THREADS if it is set; else the physical cores that we may run on, within the CPU quota."""
+    """OMP_NUM_THREADS if it is set; else this rank's share of the physical cores, within the CPU quota."""
+    if asked := _asked_threads():
+        return asked
+    cores, ranks = _physical_cores(root), placement.sharers()
+    # A launcher may have bound each rank to cores of its own, so it is the launcher's that are divided.
+    shared = max(cores, _physical_cores(root, os.getppid())) if ranks > 1 else cores
+    return max(1, min(cores, min([shared, *_cpu_quotas(root)]) // ranks))
+
+
+def threads_for_each(children: int) -> int:
+    return _asked_threads() or max(1, default_threads() // max(children, 1))
+
+
+def _asked_threads() -> int:
     asked = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    if asked.isdecimal() and int(asked) > 0:
-        return int(asked)
-    return max(1, min([_physical_cores(root), *_cpu_quotas(root)]))
+    return int(asked) if asked.isdecimal() else 0
 
 
 def usable_cpus() -> int:
@@ -45,11 +58,15 @@ def _physical_memory() -> int:
     return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
-def _physical_cores(root: Path) -> int:
+def _physical_cores(root: Path, process: int = 0) -> int:
     if not hasattr(os, "sched_getaffinity"):
         return os.cpu_count() or 1
     topology = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-    return len({tuple(_words(root / topology.format(cpu))) or cpu for cpu in os.sched_getaffinity(0)})
+    try:
+        cpus = os.sched_getaffinity(process)
+    except OSError:
+        return 0
+    return len({tuple(_words(root / topology.format(cpu))) or cpu for cpu in cpus})
 
 
 def _cpu_quotas(root: Path) -> Iterator[int]:

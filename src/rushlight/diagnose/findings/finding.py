@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from rushlight.diagnose.source import printable, say
@@ -32,6 +32,7 @@ class Finding(NamedTuple):
 class Findings:
     def __init__(self, ignored: Collection[str]) -> None:
         self.told: list[Finding] = []
+        self.announce: Callable[[Finding], None] = lambda finding: say(str(finding))
         self._ignored = ignored
         self._settled: set[tuple[str, Site]] = set()
 
@@ -45,4 +46,4 @@ class Findings:
         if self.wants(finding.kind, finding.site):
             self._settled.add((finding.kind, finding.site))
             self.told.append(finding)
-            say(str(finding))
+            self.announce(finding)

@@ -10,6 +10,7 @@ import weakref
 
 import numpy as np
 
+from rushlight.backends import placement
 from rushlight.backends.cpu import _runtime
 from rushlight.backends.interface import Array
 from rushlight.memory.cache import FreeRanges
@@ -222,7 +223,8 @@ class FileStore:
         settings.require_room(size, budget)
         disk = os.fstatvfs(file.descriptor)
         free = disk.f_bavail * disk.f_frsize
-        if disk.f_blocks and size > free - growth and settings.limit is None:  # Some file systems tell no size.
+        # Some file systems tell no size.
+        if disk.f_blocks and size * placement.sharers() > free - growth and settings.limit is None:
             raise OSError(f"it takes no more than it leaves, and the disk has {format_size(free)} free")
 
 

@@ -6,6 +6,7 @@ import functools
 import weakref
 from collections import deque
 
+from rushlight.backends import placement
 from rushlight.backends.cuda.interface import Device, Event, Stream
 from rushlight.backends.interface import Array
 from rushlight.memory.allocator import Allocator
@@ -89,7 +90,7 @@ class PinnedStore:
         size, host = self.device.pinned_size(nbytes), self._host
         total = self.size + size
         settings.require_room(total, budget)
-        if settings.limit is None and 2 * total > host.backend.capacity():
+        if settings.limit is None and 2 * total * placement.sharers() > host.backend.capacity():
             raise OSError(f"it takes no more than half of the host's {format_size(host.backend.capacity())}")
         token = host.set_aside_if_it_fits(size, SPILLED)
         if token is None:
