@@ -43,7 +43,6 @@ def test_no_absent_name_hides_a_real_one():
         ("sparse.mm", "out of scope"),
         ("distributed.fsdp.FullyShardedDataParallel", "whole model"),
         ("distributed.TCPStore", "one MPI job"),
-        ("nn.parallel.DistributedDataParallel", "one process"),
         ("multiprocessing.spawn", "one process"),
         ("ops.aten.add.Tensor", "registry"),
         ("profiler.profile", "no profiler"),

@@ -101,7 +101,6 @@ CATALOG: dict[str, StandIn] = {
     "nn.intrinsic": StandIn(lacks=QUANTIZATION),
     "nn.parallel._functions": StandIn(lacks=COPIES),
     "nn.parallel.comm": StandIn(lacks=COPIES),
-    "nn.parallel.distributed": StandIn(lacks=PROCESSES),
     "nn.quantized": StandIn(lacks=QUANTIZATION),
     "onnx": StandIn(names={"is_in_onnx_export": _no, "register_custom_op_symbolic": _nothing}, lacks=ONNX),
     "onnx.symbolic_helper": StandIn(names={"parse_args": _gives(_as_given)}, lacks=ONNX),
@@ -129,7 +128,6 @@ ABSENT: dict[str, dict[str, str]] = {
         **dict.fromkeys(("qint8", "quint8", "qint32", "per_tensor_affine", "per_channel_affine"), QUANTIZATION),
         **dict.fromkeys(("SymInt", "SymFloat", "SymBool"), TRACING),
     },
-    "nn.parallel": {"DistributedDataParallel": PROCESSES},
     "cuda.nccl": dict.fromkeys(("all_reduce", "all_gather", "broadcast", "reduce", "reduce_scatter"), COPIES),
     "distributed": {
         **dict.fromkeys(("DeviceMesh", "init_device_mesh"), SHARDING),

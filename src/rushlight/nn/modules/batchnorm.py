@@ -88,6 +88,11 @@ class _BatchNorm(_NormBase):
             if self.momentum is None:
                 momentum = 1 / int(count)
         from_batch = self.training or (mean is None and variance is None)
+        return self._normalize(input, mean, variance, from_batch, momentum)
+
+    def _normalize(
+        self, input: Tensor, mean: Tensor | None, variance: Tensor | None, from_batch: bool, momentum: float
+    ) -> Tensor:
         return F.batch_norm(input, mean, variance, self.weight, self.bias, from_batch, momentum, self.eps)
 
 
@@ -104,7 +109,7 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation for an input of any rank. In a single process, there is nothing to synchronise."""
+    """In training, uses the statistics of all the batches of `process_group`, which may differ in size or be empty."""
 
     def __init__(
         self,
@@ -119,14 +124,23 @@ class SyncBatchNorm(_BatchNorm):
         *,
         bias: bool = True,
     ) -> None:
-        if process_group is not None:
-            raise NotImplementedError("SyncBatchNorm: Rushlight does not share statistics over a process_group")
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
         self.process_group = process_group
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim < 2:
             raise ValueError(f"SyncBatchNorm: expected at least 2D input (got {input.ndim}D input)")
+
+    def _normalize(
+        self, input: Tensor, mean: Tensor | None, variance: Tensor | None, from_batch: bool, momentum: float
+    ) -> Tensor:
+        from rushlight import distributed as dist  # Here, since most programs that import `nn` never need it.
+        from rushlight.nn.modules.sync_batchnorm import sync_batch_norm
+
+        group = self.process_group
+        if self.training and dist.is_initialized() and dist.get_world_size(group) > 1:
+            return sync_batch_norm(input, mean, variance, self.weight, self.bias, float(momentum), self.eps, group)
+        return super()._normalize(input, mean, variance, from_batch, momentum)
 
     @classmethod
     def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:

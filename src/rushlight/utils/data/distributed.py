@@ -22,8 +22,12 @@ class DistributedSampler(Sampler[Index_co]):
         seed: int = 0,
         drop_last: bool = False,
     ) -> None:
-        if num_replicas is None or rank is None:
-            raise ValueError("DistributedSampler: there is no process group to ask, so pass num_replicas and rank")
+        from rushlight import distributed as dist  # Here, since most programs that load data never need it.
+
+        if (num_replicas is None or rank is None) and not dist.is_initialized():
+            raise ValueError("DistributedSampler: call init_process_group first, or pass num_replicas and rank")
+        num_replicas = dist.get_world_size() if num_replicas is None else num_replicas
+        rank = dist.get_rank() if rank is None else rank
         if not 0 <= rank < num_replicas:
             raise ValueError(f"DistributedSampler: Invalid rank {rank}; it must be in [0, {num_replicas - 1}]")
         self.dataset, self.num_replicas, self.rank = dataset, num_replicas, rank

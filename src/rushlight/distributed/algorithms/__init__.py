@@ -1,0 +1,5 @@
+"""What is built on the collectives: uneven inputs, and hooks that change how gradients travel."""
+
+from rushlight.distributed.algorithms.join import Join, Joinable, JoinHook
+
+__all__ = ["Join", "JoinHook", "Joinable"]

@@ -1,0 +1,1 @@
+"""Checkpointing whole modules."""
