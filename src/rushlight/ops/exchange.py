@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -178,6 +179,9 @@ def _map_into(name: str, function: Callable[..., Any], target: Tensor, *others: 
 
 def _from_python(data: Any, wanted: dtypes.dtype | None) -> Array:
     """An array of nested sequences of numbers, arrays or one-element tensors, in the dtype that PyTorch infers."""
+    if wanted in (None, dtypes.int64) and (type(data) is int or (type(data) is list and set(map(type, data)) == {int})):
+        with contextlib.suppress(OverflowError):  # A label or token ids, which a dataset converts for every sample.
+            return np.array(data, np.int64)
     found: set[dtypes.dtype] = set()
     plain = _unwrap(data, found, 0)
     dtype = wanted or dtypes.get_default_dtype()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, Unpack
@@ -155,6 +156,7 @@ def _deviation(value: float | Tensor) -> float:
     return std
 
 
+@functools.cache
 def _exact_integers(dtype: dtypes.dtype) -> tuple[int, int]:
     """The least and the greatest of the unbroken run of integers that `dtype` can hold."""
     if dtype.is_floating_point:

@@ -20,6 +20,7 @@ from rushlight.backends.twister import Draws, State
 NORMAL_BLOCK = 16  # From this many contiguous elements on, normal numbers are made in blocks.
 
 _CHUNK = 1 << 14
+_FEW = 32  # Drawing this many one by one is quicker than handing the state to NumPy and taking it back.
 _BYTES_PER_DRAW = 80
 _per_thread = threading.local()
 
@@ -214,6 +215,14 @@ def poisson(xp: ArrayModule, draws: Draws, rates: Array, *, out: Array) -> None:
 
 @kernel(temporaries=_one_chunk)
 def integers(xp: ArrayModule, draws: Draws, low: int, span: int, *, wide: bool, out: Array) -> None:
+    if out.size <= _FEW and out.flags.c_contiguous and not wide:
+        state, numbers = draws.start, []
+        for _ in range(out.size):
+            drawn, state = state.draw()
+            numbers.append(low + drawn % span)
+        out.reshape(-1)[:], draws.end = xp.asarray(numbers), state
+        return
+
     def values(count: int) -> Array:
         bits = source.bits(count, wide)
         return (bits % span + low % 2**64 if span < 2**64 else bits).view(np.int64)
