@@ -76,7 +76,9 @@ def test_the_peak_and_the_least_budget_are_those_of_a_real_run():
         MODEL,
         """
         from torch.utils.data import DataLoader, TensorDataset
-        loader = DataLoader(TensorDataset(torch.randn(32, 64, 160), torch.randint(160, (32, 64))), 8, shuffle=True)
+        data = TensorDataset(torch.randn(32, 64, 160), torch.randint(160, (32, 64)))
+        start = lambda _: torch.utils.data.get_worker_info().id
+        loader = DataLoader(data, 8, shuffle=True, num_workers=1, worker_init_fn=start)
         scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 2)
         for epoch in range(2):
             for index, (inputs, labels) in enumerate(loader):

@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from rushlight.memory.keeper import keeper
 from rushlight.utils.data._utils import worker
 from rushlight.utils.data.dataloader import DataLoader, _BaseDataLoaderIter, _SingleProcessDataLoaderIter
 
@@ -27,9 +28,12 @@ class _AsWorker(_SingleProcessDataLoaderIter):
     @contextlib.contextmanager
     def _in_worker(self) -> Iterator[None]:
         outer, worker._worker_info = worker._worker_info, self._info
+        host = keeper.allocators["cpu"]
+        records, host.records = host.records, False  # A batch from another process cannot be recomputed.
         try:
             yield
         finally:
+            host.records |= records
             worker._worker_info = outer
 
 

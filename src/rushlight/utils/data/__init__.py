@@ -1,7 +1,7 @@
 """Datasets, samplers, and the loader that makes batches of them."""
 
 from rushlight.utils.data._utils.collate import default_collate, default_convert
-from rushlight.utils.data.dataloader import DataLoader, get_worker_info
+from rushlight.utils.data.dataloader import DataLoader, _DatasetKind as _DatasetKind, get_worker_info
 from rushlight.utils.data.dataset import (
     ChainDataset,
     ConcatDataset,

@@ -10,7 +10,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import mmap
 import os
+import sys
 import threading
 import weakref
 from typing import NamedTuple
@@ -18,10 +20,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight.backends.cpu import shared
+from rushlight.backends.cpu.libc import libc
 from rushlight.backends.interface import Array
 
 LEAST_SHARED = 64 << 10  # Bytes. Copying fewer through the socket costs less.
 
+_POPULATE_FOR_WRITING = 23
 _LOOSEST_FIT = 1.5
 _LONGEST_IDLE = 16  # In the worker's batches, after which it frees a block.
 _LONGEST_LOAN = 4  # In the worker's batches, after which the program is taken to be keeping it.
@@ -84,7 +88,7 @@ class Lender:
 
     def add(self, data: memoryview) -> None:
         """Lend these bytes with the next delivery."""
-        window = data.obj.base if isinstance(data.obj, np.ndarray) else None
+        window: object = data.obj.base if isinstance(data.obj, np.ndarray) else None
         is_whole = isinstance(window, Window) and window.nbytes == data.nbytes
         slot = (
             next((each for each in self._home if each.window and each.window() is window), None) if is_whole else None
@@ -123,7 +127,7 @@ class Lender:
         fitting = [slot for slot in self._home if nbytes <= slot.block.nbytes <= nbytes * _LOOSEST_FIT]
         slot = next((slot for slot in reversed(fitting) if not slot.is_open), None)
         if slot is None:
-            slot = Slot(next(self._numbers), shared.create(nbytes))
+            slot = Slot(next(self._numbers), _new_block(nbytes))
             self._home.append(slot)
         slot.last_used = self._batches
         return slot
@@ -136,6 +140,14 @@ class Lender:
         slot = self._take(self._free_slot(data.nbytes))
         slot.block.bytes()[: data.nbytes] = np.frombuffer(data, np.uint8)
         return slot
+
+
+def _new_block(nbytes: int) -> shared.Block:
+    block = shared.create(nbytes)
+    if sys.platform == "linux":  # One call costs less than a fault for each page. Older kernels just refuse.
+        lead = block.address % mmap.PAGESIZE
+        libc.madvise(block.address - lead, lead + nbytes, _POPULATE_FOR_WRITING)
+    return block
 
 
 class _Loan(NamedTuple):

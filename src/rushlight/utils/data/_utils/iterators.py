@@ -67,6 +67,10 @@ class _BaseDataLoaderIter:
 
 class _SingleProcessDataLoaderIter(_BaseDataLoaderIter):
     def __init__(self, loader: DataLoader[Any]) -> None:
+        if loader.timeout and not loader.num_workers:
+            raise AssertionError(
+                f"DataLoader: timeout={loader.timeout} is a wait for workers, so it needs num_workers > 0"
+            )
         super().__init__(loader)
         self._fetcher = Fetcher(self._source)
 
@@ -93,7 +97,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
             self._pool.start(job, loader.multiprocessing_context)
             self._reset()
         except BaseException:
-            self._pool.close(grace=0)
+            self._pool.close(is_patient=False)
             raise
 
     @property
@@ -138,7 +142,7 @@ class _MultiProcessingDataLoaderIter(_BaseDataLoaderIter):
                 reply, windows = worker.take()
                 self._turns.remove(worker)
             except BaseException:  # Ctrl-C can come anywhere in a message, so nothing here can be trusted again.
-                self._pool.close(grace=0)
+                self._pool.close(is_patient=False)
                 raise
             if isinstance(reply, Parcel | Failure):
                 self._request(worker)

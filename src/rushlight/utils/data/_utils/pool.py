@@ -15,6 +15,7 @@ import time
 import weakref
 from collections.abc import Iterator
 from multiprocessing.reduction import ForkingPickler
+from multiprocessing.util import is_exiting
 from typing import Any
 
 from rushlight.utils.data._utils.buffers import Borrower, Window, discard
@@ -24,6 +25,7 @@ from rushlight.utils.data._utils.worker import Job, Reply, Request, serve
 
 # Seconds.
 _GRACE = 2.0  # For a worker to finish its batch and leave by itself.
+_GRACE_AT_EXIT = 0.2
 _LOOK_EVERY = 0.5  # A worker's own children can keep its socket open after its death.
 
 
@@ -121,7 +123,7 @@ class Pool:
                 if not worker.is_dismissed or len(worker.channel.inbox) < worker.owed:
                     raise RuntimeError(worker.obituary())
 
-    def close(self, grace: float = _GRACE) -> None:
+    def close(self, is_patient: bool = True) -> None:
         if self.is_closed:
             return
         self.is_closed = True
@@ -131,7 +133,7 @@ class Pool:
                 worker.dismiss()
                 with contextlib.suppress(OSError):  # What it sends from now on fails, so it skips its other requests.
                     worker.channel.socket.shutdown(socket.SHUT_RD)
-            deadline = time.monotonic() + grace
+            deadline = time.monotonic() + (_GRACE_AT_EXIT if is_exiting() else _GRACE) * is_patient
             for process in processes:
                 process.join(max(deadline - time.monotonic(), 0))
         finally:
@@ -159,6 +161,8 @@ class Pool:
         for worker in self.workers:
             worker.channel.socket.close()
             worker.borrower.close()
+            # Or after a bare `os.fork`, the child's exit would terminate them.
+            multiprocessing.process._children.discard(worker.process)  # type: ignore[attr-defined]
 
 
 @contextlib.contextmanager

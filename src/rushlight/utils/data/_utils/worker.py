@@ -25,6 +25,7 @@ from rushlight.backends.cpu import shared
 from rushlight.core import devices
 from rushlight.core.random import manual_seed
 from rushlight.core.threads import set_num_threads
+from rushlight.memory import origin
 from rushlight.memory.keeper import keeper
 from rushlight.utils.data._utils import stacking
 from rushlight.utils.data._utils.buffers import Lender, Receipt
@@ -133,6 +134,7 @@ def _prepare_process(end: socket.socket, parent: int | None) -> None:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
     _end_with_parent(end, parent)
     set_num_threads(1)
+    origin.running.fixed = origin.UNKNOWN  # Nothing diagnoses a worker, so no operation need look for its line.
     with keeper.lock:  # A budget would count all that the parent holds, and spill it again from each worker.
         keeper.set_budget(devices.allocator_of(devices.CPU), None, automatic=False)
 
