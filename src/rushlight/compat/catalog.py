@@ -20,6 +20,8 @@ SHARDING = "each process holds the whole model; DistributedDataParallel, ZeroRed
 SHARDED_FILES = "each process holds the whole model, so one of them can save it with `torch.save`"
 REMOTE_CALLS = "its processes communicate through collectives, `send` and `recv` only"
 STORES = "its ranks are one MPI job of a fixed size, which needs no store and no agent"
+AVERAGING = "ranks average their whole gradients, as they are or in 16 bits; `register_comm_hook` takes other ways"
+OFFLOADING = "a budget spills what does not fit, and `autograd.graph.save_on_cpu` does so by hand"
 DEVICES = "it runs on the CPU and on CUDA devices only"
 COPIES = "`nn.parallel.scatter`, `gather` and `Tensor.to` copy between devices, with gradients"
 OPERATORS = "it has neither PyTorch's registry of operators nor its C++ interface"
@@ -55,10 +57,8 @@ _MISSING_DEVICE = StandIn(
 )
 _COMPILER = StandIn("compiler", lacks=COMPILING)
 _PROFILER = StandIn("profiler", lacks=PROFILING)
-_SHARDING_MODULES = (
-    *("_composable", "_functional_collectives", "_shard", "_tensor"),
-    *("device_mesh", "fsdp", "pipelining", "tensor"),
-)
+_SHARDED_TENSORS = StandIn("placements", lacks=SHARDING)
+_SHARDING_MODULES = "_composable", "_functional_collectives", "_shard", "device_mesh", "fsdp", "pipelining"
 
 CATALOG: dict[str, StandIn] = {
     "_C": StandIn("native"),
@@ -83,10 +83,18 @@ CATALOG: dict[str, StandIn] = {
         | dict.fromkeys(("synchronize", "set_device"), _nothing)
     ),
     **dict.fromkeys((f"distributed.{name}" for name in _SHARDING_MODULES), StandIn(lacks=SHARDING)),
+    "distributed._tensor": _SHARDED_TENSORS,
+    **{
+        f"distributed.algorithms.{name}": StandIn(lacks=AVERAGING)
+        for name in ("ddp_comm_hooks.powerSGD_hook", "ddp_comm_hooks.post_localSGD_hook", "model_averaging")
+    },
     "distributed.autograd": StandIn(names={"is_available": _no}, lacks=REMOTE_CALLS),
     "distributed.checkpoint": StandIn(lacks=SHARDED_FILES),
     "distributed.elastic": StandIn(lacks=STORES),
+    "distributed.launcher": StandIn(lacks=STORES),
     "distributed.rpc": StandIn(names={"is_available": _no}, lacks=REMOTE_CALLS),
+    "distributed.tensor": _SHARDED_TENSORS,
+    "distributed.tensor.placement_types": _SHARDED_TENSORS,
     "export": StandIn(lacks=TRACING),
     "fx": StandIn(names={"wrap": _as_given}, lacks=TRACING),
     "fx._symbolic_trace": StandIn(names={"is_fx_tracing": _no}, lacks=TRACING),
@@ -133,6 +141,8 @@ ABSENT: dict[str, dict[str, str]] = {
         **dict.fromkeys(("DeviceMesh", "init_device_mesh"), SHARDING),
         **dict.fromkeys(("Store", "FileStore", "HashStore", "PrefixStore", "TCPStore"), STORES),
     },
+    "distributed.algorithms._checkpoint.checkpoint_wrapper": {"offload_wrapper": OFFLOADING},
+    "distributed.optim": {"DistributedOptimizer": REMOTE_CALLS, "PostLocalSGDOptimizer": AVERAGING},
     "ops": dict.fromkeys(("aten", "higher_order", "prims", "profiler", "quantized", "torchvision"), OPERATORS),
 }
 
