@@ -34,10 +34,7 @@ def find_rank() -> int | None:
     # A lone task of Slurm's may be just a shell, in which libraries should not think that they are distributed.
     if place is not None and "RANK" not in os.environ and (place.size > 1 or "SLURM_PROCID" not in os.environ):
         os.environ |= torchrun_variables(place)
-        if place.local_size == place.size:
-            os.environ.setdefault("MASTER_ADDR", "127.0.0.1")
-        else:
-            os.environ.setdefault("MASTER_ADDR", os.environ.get("SLURM_LAUNCH_NODE_IPADDR", "127.0.0.1"))
+        os.environ.setdefault("MASTER_ADDR", "127.0.0.1")  # MPI needs none, but libraries insist on one.
         # Ranks that `srun` gave no MPI job meet by this number, so it tells its steps apart.
         step = (placement.number("SLURM_JOB_ID") or 0) * 64 + (placement.number("SLURM_STEP_ID") or 0)
         os.environ.setdefault("MASTER_PORT", str(29500 + step % 32000))
@@ -68,10 +65,11 @@ def say_once(subject: object, text: str) -> None:
         say(text)
 
 
-def fail_launcher() -> None:
+def tell_launcher_of_failure() -> None:
     """MPICH's launcher minds an exit only from a process that has greeted it. The other ranks would wait for ever."""
     seat = placement.number("PMI_FD")
-    if seat is not None and "mpi4py.MPI" not in sys.modules and _is_from_hydra(seat):
+    if _family.exit_is_failure and seat is not None and "mpi4py.MPI" not in sys.modules and _is_from_hydra(seat):
+        say(f"rushlight: rank {os.environ.get('PMI_RANK')} has failed, which ends the job")
         with contextlib.suppress(OSError):
             os.write(seat, b"cmd=init pmi_version=1 pmi_subversion=1\n")
             os.read(seat, 1024)

@@ -14,7 +14,7 @@ from rushlight.backends.cuda import discovery
 from rushlight.cli.devices import emulate_cuda, set_budgets
 from rushlight.cli.errors import UsageError
 from rushlight.cli.launch import launch
-from rushlight.cli.rank import fail_launcher, find_rank, path_for, say_once, write_whole_lines
+from rushlight.cli.rank import find_rank, path_for, say_once, tell_launcher_of_failure, write_whole_lines
 from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.findings.finding import KINDS, NUMPY_WRITE, Finding
 from rushlight.diagnose.observation import Observation
@@ -75,7 +75,7 @@ def run(
     command: list[str], budgets: Sequence[str], emulation: str | None, reports: Sequence[str], ignored: Sequence[str]
 ) -> None:
     rank = find_rank()
-    atexit.register(lambda: _family.exit_is_failure and fail_launcher())
+    atexit.register(tell_launcher_of_failure)
     _family.exit_is_failure = True  # Until the options have passed.
     if emulation is not None:
         emulate_cuda(emulation)

@@ -59,7 +59,8 @@ class _AliasImporter:
         if name.partition(".")[0] != _ALIAS:
             return None
         if _has_module(_own_name(name)):
-            return ModuleSpec(name, self)  # type: ignore[arg-type]  # importlib.abc.Loader is slow to import.
+            origin = getattr(importlib.util.find_spec(_own_name(name)), "origin", None)
+            return ModuleSpec(name, self, origin=origin)  # type: ignore[arg-type]  # importlib.abc is slow to import.
         if sys._getframe(2).f_code is importlib.util.find_spec.__code__:
             return None  # A program that only asks whether the module exists expects no error.
         raise ModuleNotFoundError(f"No module named '{name}': Rushlight lacks it", name=name)
@@ -72,11 +73,18 @@ class _AliasImporter:
 
         return [TorchDistribution(sys.modules[_OURS].__version__)]
 
+    def get_code(self, name: str) -> Any:
+        """For `python -m`."""
+        spec: Any = importlib.util.find_spec(_own_name(name))
+        return spec.loader.get_code(spec.name)
+
     def create_module(self, spec: ModuleSpec) -> None:
         """Let Python make a placeholder. It would write the alias into the `__spec__` of a module returned here."""
 
     def exec_module(self, placeholder: ModuleType) -> None:
         module = sys.modules[placeholder.__name__] = importlib.import_module(_own_name(placeholder.__name__))
+        if placeholder.__name__ == f"{_ALIAS}.multiprocessing":  # Also behind a function, but slow to import early.
+            sys.modules[f"{_ALIAS}.multiprocessing.spawn"] = sys.modules[f"{_OURS}.multiprocessing.spawn"]
         _explain_missing_attributes(module)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Collection
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, TypeVar, cast
 from urllib.parse import SplitResult
 
 from rushlight.backends import placement
@@ -33,10 +33,8 @@ def join(rank: int | None, world_size: int | None, init_method: str | None, time
             "init_process_group: this process was forked after its parent had started MPI, which cannot start again. "
             "Use the start method 'spawn'"
         )
-    communicator: Intracomm
     if size == 1:
-        communicator = mpi.COMM_SELF.Dup()
-        return communicator
+        return cast("Intracomm", mpi.COMM_SELF.Dup())
     if size != _world.size:
         raise RuntimeError(
             f"init_process_group: this process is in an MPI job of {_world.size}, so it cannot join one of {size}. "
@@ -46,8 +44,7 @@ def join(rank: int | None, world_size: int | None, init_method: str | None, time
     if sorted(names) != list(range(size)):
         raise ValueError(f"init_process_group: each rank must be given once, but they are {names}")
     _world.names = names
-    communicator = _world.guarded(lambda: mpi.COMM_WORLD.Split(0, rank), timeout)
-    return communicator
+    return cast("Intracomm", _world.guarded(lambda: mpi.COMM_WORLD.Split(0, rank), timeout))
 
 
 def check(ranks: Collection[int] | None = None, since: float = 0.0) -> None:

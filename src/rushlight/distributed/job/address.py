@@ -59,9 +59,12 @@ def of(url: urllib.parse.SplitResult) -> Address:
 
 def require_one_machine(address: Address, size: int) -> None:
     place = placement.from_launcher()
-    here = placement.number("LOCAL_WORLD_SIZE") or (place.local_size if place and place.size == size else size)
-    if address.host is not None and _is_loopback(address.host):
+    if place is not None and place.local_size < place.size == size:
+        here = place.local_size
+    elif address.host is not None and _is_loopback(address.host):
         return
+    else:
+        here = placement.number("LOCAL_WORLD_SIZE") or size
     if here < size:
         reason = f"only {here} of the {size} ranks are on this machine"
     elif address.host is not None and not _is_ours(address.host):

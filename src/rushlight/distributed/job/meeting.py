@@ -139,7 +139,8 @@ class Meeting:
         return _welcome(message["variables"], descriptors)
 
     def _receive(self, line: socket.socket) -> tuple[Any, list[int]]:
-        text, descriptors = b"", []
+        text = b""
+        descriptors: list[int] = []
         while not text.endswith(b"\n"):
             if not wait([line], _PAUSE):
                 self._look()

@@ -15,15 +15,13 @@ import socket
 import subprocess
 import sys
 import sysconfig
-import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from rushlight.distributed.job import library
 
 _PLACEHOLDER = os.path.join(os.path.dirname(__file__), "placeholder.py")
-# The first opens no network port. The options keep the second from looking for a cluster.
-_LAUNCHERS = {"mpiexec.gforker": [], "mpiexec.hydra": ["-rmk", "user", "-launcher", "fork", "-hosts", "127.0.0.1"]}
+_STAY_HERE = "-rmk", "user", "-launcher", "fork", "-hosts", "127.0.0.1"  # Even inside a cluster's allocation.
 
 
 class Seat(NamedTuple):
@@ -38,9 +36,8 @@ def launcher() -> list[str] | None:
     libraries = (path for path in library.mapped_files() if os.path.basename(path).startswith("libmpi"))
     beside = [os.path.join(os.path.dirname(os.path.dirname(path)), "bin") for path in libraries]
     for folder in (*beside, sysconfig.get_path("scripts"), None):
-        for name, options in _LAUNCHERS.items():
-            if path := shutil.which(name, path=folder):
-                return [path, *options]
+        if path := shutil.which("mpiexec.hydra", path=folder):  # `mpiexec.gforker` may never exit.
+            return [path, *_STAY_HERE]
     return None
 
 
@@ -61,36 +58,28 @@ def reserve(command: list[str], size: int, look: Callable[[], None], stack: cont
 
     def dismiss() -> None:
         keeping.close()
-        deadline = time.monotonic() + 1
-        while any(map(_exists, placeholders)) and process.poll() is None and time.monotonic() < deadline:
-            time.sleep(0.002)  # Orphans would stay as zombies in a container that has no init.
-        process.kill()  # It would wait for the ranks to close their seats.
+        for seat in seats.values():  # It waits for these to close, but the ranks' MPI keeps them.
+            with socket.socket(fileno=seat.descriptor) as line, contextlib.suppress(OSError):
+                line.shutdown(socket.SHUT_RDWR)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(1)
+        process.kill()
         process.wait()
 
-    placeholders: list[int] = []
+    seats: dict[int, Seat] = {}
     assert process.stdout is not None
     output = stack.enter_context(process.stdout)
     stack.callback(dismiss)
-    seats, arrivals = {}, select.poll()
+    arrivals = select.poll()
     arrivals.register(inbox, select.POLLIN)
     while len(seats) < size:
         look()
         if arrivals.poll(50):
             message, (descriptor,), _, _ = socket.recv_fds(inbox, 1 << 16, 1)
-            stack.callback(os.close, descriptor)
-            placeholder, variables = json.loads(message)
-            placeholders.append(placeholder)
+            variables = json.loads(message)
             seats[int(variables["PMI_RANK"])] = Seat(variables, descriptor)
         elif process.poll() is not None:
             keeping.close()
             words = output.read().decode(errors="replace").strip()
             raise RuntimeError(f"init_process_group: {command[0]} could not start {size} processes: {words}")
     return [seats[rank] for rank in range(size)]
-
-
-def _exists(process: int) -> bool:
-    try:
-        os.kill(process, 0)
-    except OSError:
-        return False
-    return True
