@@ -1,6 +1,6 @@
 """Time DistributedDataParallel against PyTorch's on gloo, and print a table in Markdown.
 
-    python distributed.py                       # every workload but gpt2, which needs about 8 GiB for PyTorch's ranks
+    python distributed.py                       # every workload
     python distributed.py mlp gpt2 --rounds 5
 
 Each framework has two ranks with one thread each, and every rank has the workload's whole batch. The jobs take turns,
@@ -92,7 +92,7 @@ def compare(workload, options):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=WORKLOADS[:-1], metavar="NAME", help=" ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=WORKLOADS, metavar="NAME", help=" ".join(WORKLOADS))
     parser.add_argument("--ranks", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=5, help="turns for each framework (5)")
     parser.add_argument("--turn", type=float, default=0.3, metavar="SECONDS", help="the least length of a turn (0.3)")

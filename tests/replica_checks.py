@@ -177,7 +177,7 @@ def check_no_second_copy_of_the_gradients():
 def check_buckets_leave_during_backward():
     replica, log = DDP(mlp(4, 300, 300, 300, 300), bucket_cap_mb=0.1), []
 
-    def hook(state, bucket):
+    def hook(state, bucket: dist.GradBucket):
         assert [each.shape for each in bucket.gradients()] == [each.shape for each in bucket.parameters()]
         log.append(bucket.is_last())
         return default_hooks.allreduce_hook(state, bucket)
@@ -506,6 +506,36 @@ def check_sync_batch_norm_on_uneven_batches():
 
 
 @beyond
+def check_sync_batch_norm_among_uneven_graphs_and_inputs():
+    class Normalized(Branches):
+        def forward(self, x, branch):
+            return super().forward(self.norm(self.first(x)), branch)
+
+    model = Normalized()
+    model.first, model.norm = nn.Linear(300, 300), nn.SyncBatchNorm(300)
+    replica = DDP(model, find_unused_parameters=True)
+    for branches in ("left", "left"), ("left", "right"), ("right", "left"):
+        branch_loss(replica, torch.randn(4, 300) + dist.get_rank(), branches[dist.get_rank()]).backward()
+        assert_ranks_agree(each for each in grads(replica) if each is not None)
+    with pytest.raises(RuntimeError, match="rank 0 has run out of inputs, and SyncBatchNorm"), replica.join():
+        for _ in range(dist.get_rank()):
+            replica(torch.randn(4, 300), "left")
+
+
+def check_groups_of_one_and_a_rank_with_no_share():
+    alone = [dist.new_group([rank]) for rank in range(2)][dist.get_rank()]
+    torch.manual_seed(dist.get_rank())
+    replica, twin = with_twin(mlp(4, 3), process_group=alone)
+    for model in replica, twin:
+        model(torch.full((4,), float(dist.get_rank()))).sum().backward()
+    close(grads(replica), grads(twin))
+    weight = nn.Parameter(torch.zeros(3))
+    optimizer, weight.grad = ZeroRedundancyOptimizer([weight], torch.optim.SGD, lr=2), torch.ones(3)
+    optimizer.step()
+    assert weight.tolist() == [-2] * 3
+
+
+@beyond
 def check_sync_batch_norm_at_its_edges():
     layer = nn.SyncBatchNorm(4)
     with pytest.raises(ValueError, match="more than 1 value"):
@@ -524,6 +554,8 @@ def check_sync_batch_norm_at_its_edges():
         return torch.memory.stats().allocated - before - y.nbytes
 
     assert kept(nn.SyncBatchNorm(4)) <= kept(nn.BatchNorm1d(4)) < 4096
+    stack = nn.Sequential(*(nn.SyncBatchNorm(4) for _ in range(3)))
+    assert kept(lambda x: checkpoint(stack, x)) < 4096 < 2 << 20 <= kept(stack)
 
 
 def check_zero_redundancy():

@@ -42,6 +42,8 @@ def test_no_absent_name_hides_a_real_one():
         ("Tensor.to_sparse", "out of scope"),
         ("sparse.mm", "out of scope"),
         ("distributed.fsdp.FullyShardedDataParallel", "whole model"),
+        ("distributed.algorithms.ddp_comm_hooks.powerSGD_hook.PowerSGDState", "register_comm_hook"),
+        ("distributed.optim.DistributedOptimizer", "collectives"),
         ("distributed.TCPStore", "one MPI job"),
         ("multiprocessing.spawn", "one process"),
         ("ops.aten.add.Tensor", "registry"),

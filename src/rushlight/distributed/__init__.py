@@ -18,6 +18,8 @@ def is_available() -> bool:
 
 
 def __getattr__(name: str) -> _Any:
+    if name == "GradBucket":
+        return _importlib.import_module(f"{__name__}.algorithms.packing").GradBucket
     if name in _ON_FIRST_USE:
         return _importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}: Rushlight lacks torch.distributed.{name}")

@@ -118,18 +118,19 @@ class DistributedDataParallel(Module, Joinable):
     def _start_reducer(self) -> None:
         parameters = self._kept(self.module.named_parameters())
         self._frozen = {name: each for name, each in parameters.items() if not each.requires_grad}
-        # Only in a static graph do those layers' collectives fall between the same buckets on every rank.
-        has_collectives = any(isinstance(each, SyncBatchNorm) for each in self.module.modules())
         options = Options(
             caps=self.bucket_bytes_cap_list or [self.bucket_bytes_cap],
             allows_unused=self.find_unused_parameters,
             skips_unused=self.skip_all_reduce_unused_params,
             is_static=self.static_graph,
-            overlaps=self.static_graph or not has_collectives,
+            shares_group=bool(self._synchronized_layers()),
         )
         trained = {name: each for name, each in parameters.items() if each.requires_grad}
         self.reducer = Reducer(trained, self.process_group, options)
         self._has_buffers = bool(self._kept(self.module.named_buffers()))
+
+    def _synchronized_layers(self) -> list[SyncBatchNorm]:
+        return [each for each in self.module.modules() if isinstance(each, SyncBatchNorm)]
 
     @property
     def broadcast_buffers(self) -> bool:
@@ -224,13 +225,19 @@ class DistributedDataParallel(Module, Joinable):
         """Inside `join`: share the buffers if those still training would. Return whether they will average."""
         size, rank = self.process_group.size(), self.process_group.rank()
         mine = [
+            is_training and self.reducer.options.shares_group and any(x.training for x in self._synchronized_layers()),
             syncs,
             is_training and self.will_sync_module_buffers(),
             *(is_training and r == rank for r in range(size)),
         ]
         shared = tensor(mine, dtype=dtypes.int32, device=self.device)
         dist.all_reduce(shared, group=self.process_group)
-        averages, shares_buffers, *training = shared.tolist()
+        shares_statistics, averages, shares_buffers, *training = shared.tolist()
+        if shares_statistics and not all(training):
+            raise RuntimeError(
+                f"{_NAME}.join: rank {training.index(0)} has run out of inputs, and SyncBatchNorm needs every rank. "
+                "Give that rank empty batches, or stop them all with throw_on_early_termination=True"
+            )
         self.reducer.contributors = sum(training)
         self.reducer.divisor = size if self._divides_by_world_size else sum(training)
         if shares_buffers:

@@ -36,7 +36,7 @@ class Options(NamedTuple):
     allows_unused: bool
     skips_unused: bool  # All ranks leave the same parameters unused, so a bucket of those need not travel.
     is_static: bool
-    overlaps: bool  # Whether buckets may leave before the end of the pass.
+    shares_group: bool  # Whether the module's own layers have collectives in backward.
 
 
 class _Flight(NamedTuple):
@@ -124,9 +124,16 @@ class Reducer:
                 self._awaited[self._bucket_of[index]] -= 1
             else:  # They have yet to run, and may read or change this rank's own gradient.
                 self._held_back = index
-        while self.options.overlaps and self._sent < len(self._buckets) and not self._awaited[self._sent]:
+        if self._may_cross_others():
+            return
+        while self._sent < len(self._buckets) and not self._awaited[self._sent]:
             with no_grad():
                 self._send()
+
+    def _may_cross_others(self) -> bool:
+        """If ranks make different gradients, their buckets would fall between different collectives of the layers."""
+        options = self.options
+        return options.shares_group and not (self._has_learned and (options.is_static or not options.allows_unused))
 
     def finish(self) -> None:
         if self._arrivals or self._is_reached:
