@@ -156,7 +156,7 @@ class _Loan(NamedTuple):
     forks: int
 
 
-_windows: weakref.WeakSet[Window] = weakref.WeakSet()
+_windows: set[weakref.ref[Window]] = set()  # A WeakSet runs Python at each death, where Ctrl-C would be lost.
 _forks: list[None] = []
 os.register_at_fork(before=functools.partial(_forks.append, None))
 
@@ -208,7 +208,7 @@ def may_keep(window: Window) -> bool:
     """Whether the program can be given the block itself, rather than a copy."""
     if len(_windows) >= _MOST_WINDOWS:
         return False
-    _windows.add(window)
+    _windows.add(weakref.ref(window, _windows.discard))
     return True
 
 

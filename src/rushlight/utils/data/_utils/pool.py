@@ -167,17 +167,30 @@ class Pool:
 
 @contextlib.contextmanager
 def _interrupts_held(method: str) -> Iterator[None]:
-    """A child inherits the mask, so that Ctrl-C cannot print a traceback before it has set its handler."""
+    """Put off Ctrl-C, which Python would drop if it came inside a fork's hooks, leaving their locks held.
+
+    A child inherits the mask, so it prints no traceback before it has set its own handler.
+    """
     if method == "spawn":
         from multiprocessing import resource_tracker
 
         resource_tracker.ensure_running()  # Starting it clears the mask.
     # A fork server would hand the mask on to every process that the program ever starts.
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [] if method == "forkserver" else [signal.SIGINT])
+    masked, before = [] if method == "forkserver" else [signal.SIGINT], signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    handler, caught = signal.getsignal(signal.SIGINT), []
+    # The mask is not enough, since another thread can take the signal on this one's behalf.
+    defers = callable(handler) and threading.current_thread() is threading.main_thread()
     try:
+        if defers:
+            signal.signal(signal.SIGINT, lambda number, _: caught.append(number))
+        signal.pthread_sigmask(signal.SIG_BLOCK, masked)
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        if defers:
+            signal.signal(signal.SIGINT, handler)
+        if caught:
+            signal.raise_signal(signal.SIGINT)
 
 
 def _disown_all() -> None:
