@@ -9,7 +9,7 @@ namespace rushlight {
 
 inline constexpr int kMaxDims = 8;  // Tensors of more dimensions go to the portable kernels.
 
-enum class DType { Bool, UInt8, Int8, Int16, Int32, Int64, Float16, Float32, Float64 };
+enum class DType { Bool, UInt8, Int8, Int16, Int32, Int64, Float16, Float32, Float64, BFloat16 };
 
 // A NumPy array, None, or a Python number. Strides count elements, are never negative, and may be zero.
 struct Array {

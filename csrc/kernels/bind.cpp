@@ -5,6 +5,7 @@
 #include <numpy/arrayobject.h>
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "kernels/parallel.h"
@@ -37,7 +38,11 @@ bool convert_dtype(PyArrayObject* array, DType& to) {
     case NPY_FLOAT16: to = DType::Float16; return true;
     case NPY_FLOAT32: to = DType::Float32; return true;
     case NPY_FLOAT64: to = DType::Float64; return true;
-    default: return fail("kernels do not take arrays of this dtype");
+    default:
+      // ml_dtypes registers it with NumPy, so it has no fixed number.
+      to = DType::BFloat16;
+      return std::string_view(PyArray_DESCR(array)->typeobj->tp_name).ends_with("bfloat16") ||
+             fail("kernels do not take arrays of this dtype");
   }
 }
 

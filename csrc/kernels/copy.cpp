@@ -26,7 +26,8 @@ void with_carrier(DType dtype, const Body& body) {
     case DType::UInt8:
     case DType::Int8: return body(uint8_t{});
     case DType::Int16:
-    case DType::Float16: return body(uint16_t{});
+    case DType::Float16:
+    case DType::BFloat16: return body(uint16_t{});
     case DType::Int32:
     case DType::Float32: return body(float{});
     case DType::Int64:
@@ -34,7 +35,7 @@ void with_carrier(DType dtype, const Body& body) {
   }
 }
 
-// `x` has the dtype of `out`, or else `out` is float32 or float64 and `x` is one of CAST_SOURCES in tuned/copy.py.
+// `x` has the dtype of `out`, or else the two are among the casts that tuned/copy.py lists.
 void copy(const Array& x, const Array& out) {
   if (x.dtype == out.dtype) {
     const bool is_itself = x.address == out.address && x.ndim == out.ndim &&
@@ -43,6 +44,8 @@ void copy(const Array& x, const Array& out) {
     if (is_itself) return;
     return with_carrier(x.dtype, [&]<class T>(T) { copy_as<T, T>(x, out); });
   }
+  if (x.dtype == DType::BFloat16) return copy_as<float, BFloat16>(x, out);
+  if (out.dtype == DType::BFloat16) return copy_as<BFloat16, float>(x, out);
   with_float_type(out.dtype, [&]<class To>(To) {
     switch (x.dtype) {
       case DType::Bool: return copy_as<To, Flag>(x, out);
@@ -60,13 +63,15 @@ void copy_part(int64_t dim, int64_t start, const Array& part, Array out) {
   copy(part, out);
 }
 
-// `out` is float32, float64 or int64, and `value` is an int for the last.
+// `out` is bfloat16, float32, float64 or int64, and `value` is an int for the last.
 void fill(const Array& value, const Array& out) {
   float single = static_cast<float>(value.real);
   double wide = value.real;
   if (out.dtype == DType::Int64) std::memcpy(&wide, &value.integer, sizeof wide);
   Array element{Array::Kind::Array, out.dtype, &wide};
-  if (out.dtype == DType::Float32) element.address = &single;
+  if (out.dtype == DType::Float32 || out.dtype == DType::BFloat16) {
+    element.dtype = DType::Float32, element.address = &single;
+  }
   copy(element, out);
 }
 

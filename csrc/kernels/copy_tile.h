@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <type_traits>
 
+#include "kernels/bfloat16.h"
 #include "kernels/copy_matrix.h"
 
 namespace rushlight {

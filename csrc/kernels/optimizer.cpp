@@ -2,6 +2,7 @@
 #include <array>
 #include <cmath>
 
+#include "kernels/bfloat16.h"
 #include "kernels/bind.h"
 #include "kernels/parallel.h"
 #include "kernels/simd.h"
@@ -13,26 +14,27 @@ namespace {
 constexpr int64_t kGrain = 16384;
 
 // Calls rule(gradient, values) for each vector, where `values` holds the targets' elements, and writes them back.
-template <class T, size_t kCount, class Rule>
+template <class S, size_t kCount, class Rule>
 void update_each(const Array& grad, const std::array<const Array*, kCount>& targets, const Rule& shared_rule) {
+  using T = Wide<S>;
   parallel_ranges(grad.numel(), kGrain, [&](int64_t begin, int64_t end) {
     // Local copies stay in registers; the stores below could alias anything else.
     const Rule rule = shared_rule;
-    const T* gradients = grad.data<T>();
-    T* data[kCount];
-    for (size_t k = 0; k < kCount; ++k) data[k] = targets[k]->template data<T>();
+    const S* gradients = grad.data<S>();
+    S* data[kCount];
+    for (size_t k = 0; k < kCount; ++k) data[k] = targets[k]->template data<S>();
 
     Vec<T> values[kCount];
     int64_t i = begin;
     for (; i + kLanes<T> <= end; i += kLanes<T>) {
-      for (size_t k = 0; k < kCount; ++k) values[k] = load(data[k] + i);
-      rule(load(gradients + i), values);
-      for (size_t k = 0; k < kCount; ++k) store(data[k] + i, values[k]);
+      for (size_t k = 0; k < kCount; ++k) values[k] = load_wide(data[k] + i);
+      rule(load_wide(gradients + i), values);
+      for (size_t k = 0; k < kCount; ++k) store_rounded(data[k] + i, values[k]);
     }
     if (i == end) return;
-    for (size_t k = 0; k < kCount; ++k) values[k] = load_first(data[k] + i, end - i);
-    rule(load_first(gradients + i, end - i), values);
-    for (size_t k = 0; k < kCount; ++k) store_first(data[k] + i, values[k], end - i);
+    for (size_t k = 0; k < kCount; ++k) values[k] = load_wide(data[k] + i, end - i);
+    rule(load_wide(gradients + i, end - i), values);
+    for (size_t k = 0; k < kCount; ++k) store_rounded(data[k] + i, values[k], end - i);
   });
 }
 
@@ -50,20 +52,22 @@ struct Objective {
 };
 
 void sgd_update(bool maximize, const Array& grad, double lr, double weight_decay, const Array& parameter) {
-  with_float_type(grad.dtype, [&]<class T>(T) {
+  with_stored_type(grad.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
     const Objective<T> objective(maximize, weight_decay);
     const T rate = static_cast<T>(lr);
-    update_each<T>(grad, std::array{&parameter},
+    update_each<S>(grad, std::array{&parameter},
                    [=](Vec<T> g, Vec<T>* values) { values[0] -= objective.gradient(g, values[0]) * rate; });
   });
 }
 
 void momentum_update(bool maximize, bool nesterov, const Array& grad, double lr, double weight_decay, double momentum,
                      double dampening, const Array& parameter, const Array& velocity) {
-  with_float_type(grad.dtype, [&]<class T>(T) {
+  with_stored_type(grad.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
     const Objective<T> objective(maximize, weight_decay);
     const T rate = static_cast<T>(lr), kept = static_cast<T>(momentum), added = static_cast<T>(1 - dampening);
-    update_each<T>(grad, std::array{&parameter, &velocity}, [=](Vec<T> g, Vec<T>* values) {
+    update_each<S>(grad, std::array{&parameter, &velocity}, [=](Vec<T> g, Vec<T>* values) {
       auto &weight = values[0], &speed = values[1];
       g = objective.gradient(g, weight);
       speed = speed * kept + g * added;
@@ -78,14 +82,15 @@ template <class... Targets>
 void adam(bool maximize, bool decoupled, const Array& grad, double lr, double weight_decay, double beta1, double beta2,
           double eps, const Array& step, const Targets&... targets) {
   const double steps = with_float_type(step.dtype, [&]<class T>(T) -> double { return *step.data<T>() += 1; });
-  with_float_type(grad.dtype, [&]<class T>(T) {
+  with_stored_type(grad.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
     const Objective<T> objective(maximize, decoupled ? 0 : weight_decay);
     const T shrink = static_cast<T>(decoupled ? 1 - lr * weight_decay : 1);
     const T rate = static_cast<T>(lr / (1 - std::pow(beta1, steps)));
     const T unbias = static_cast<T>(1 / std::sqrt(1 - std::pow(beta2, steps)));
     const T added1 = static_cast<T>(1 - beta1), added2 = static_cast<T>(1 - beta2), kept2 = static_cast<T>(beta2);
     const T least = static_cast<T>(eps);
-    update_each<T>(grad, std::array{&targets...}, [=](Vec<T> g, Vec<T>* values) {
+    update_each<S>(grad, std::array{&targets...}, [=](Vec<T> g, Vec<T>* values) {
       auto &weight = values[0], &mean = values[1], &square = values[2], &scale = values[sizeof...(Targets) - 1];
       g = objective.gradient(g, weight);
       mean += (g - mean) * added1;

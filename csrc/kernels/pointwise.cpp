@@ -1,7 +1,7 @@
 // Runs the formulas of formulas.h over arrays of any strides.
 //
 // A formula is compiled into one loop, over rows of whole vectors. Whatever does not have that form (short rows,
-// other strides, bools) is staged through a small buffer, so an element's bits never depend on where it lies.
+// other strides, bools, bfloat16) is staged through a small buffer, so an element's bits never depend on where it lies.
 #include <utility>
 
 #include "kernels/bind.h"
@@ -55,8 +55,18 @@ class Mapper {
  private:
   static constexpr int64_t kStage = kStageBytes / sizeof(T);
 
-  bool is_flags(int i) const { return arrays_[i]->dtype == DType::Bool; }
-  bool is_in_place(int i) const { return !is_flags(i) && tiling_.col_stride(i) == 1; }
+  // Calls body with the type of the elements of an array.
+  template <class Body>
+  RUSHLIGHT_INLINE auto with_element(int i, const Body& body) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (arrays_[i]->dtype == DType::BFloat16) return body(BFloat16{});
+    }
+    return arrays_[i]->dtype == DType::Bool ? body(Flag{}) : body(T{});
+  }
+
+  bool is_in_place(int i) const {
+    return tiling_.col_stride(i) == 1 && with_element(i, []<class E>(E) { return std::is_same_v<E, T>; });
+  }
 
   template <class Element>
   Matrix<Element> tile_of(int i, int64_t offset, int64_t rows, int64_t cols) const {
@@ -81,8 +91,7 @@ class Mapper {
     }
     if (streams[0].data != stages[0]) return;
     const Matrix<const T> result{stages[0], rows, cols, width, 1};
-    if (is_flags(0)) return copy_tile(result, tile_of<Flag>(0, at[0], rows, cols));
-    copy_tile(result, tile_of<T>(0, at[0], rows, cols));
+    with_element(0, [&]<class E>(E) { copy_tile(result, tile_of<E>(0, at[0], rows, cols)); });
   }
 
   // The last vector of each row overlaps the one before it. The result may be an operand, so that vector is computed
@@ -111,7 +120,7 @@ class Mapper {
     if (!tiling_.row_stride(i)) rows = 1;
     if (!tiling_.col_stride(i)) {
       const auto element = [&](int64_t at) {
-        return is_flags(i) ? convert_element<T>(arrays_[i]->data<Flag>()[at]) : arrays_[i]->data<T>()[at];
+        return with_element(i, [&]<class E>(E) { return convert_element<T>(arrays_[i]->data<E>()[at]); });
       };
       for (int64_t row = 0; row < rows; ++row) {
         store(room + row * kLanes<T>, splat(element(offset + row * tiling_.row_stride(i))));
@@ -121,11 +130,7 @@ class Mapper {
     const int64_t width = round_up(cols, kLanes<T>);
     if (cols < kLanes<T>) std::fill_n(room, rows * width, T(1));  // Stale lanes could be subnormal, and so slow.
     const Matrix<T> staged{room, rows, cols, width, 1};
-    if (is_flags(i)) {
-      copy_tile(tile_of<const Flag>(i, offset, rows, cols), staged);
-    } else {
-      copy_tile(tile_of<const T>(i, offset, rows, cols), staged);
-    }
+    with_element(i, [&]<class E>(E) { copy_tile(tile_of<const E>(i, offset, rows, cols), staged); });
     return {room, rows > 1 ? width : 0, kLanes<T>};
   }
 
@@ -137,7 +142,9 @@ class Mapper {
 
 // The arrays, of which the first is the result, are of one floating-point dtype or bool.
 void map(VectorLoop<float> on_floats, VectorLoop<double> on_doubles, const Array* const* arrays, int count) {
-  const auto is_single = [](const Array* each) { return each->dtype == DType::Float32; };
+  const auto is_single = [](const Array* each) {
+    return each->dtype == DType::Float32 || each->dtype == DType::BFloat16;
+  };
   if (std::any_of(arrays, arrays + count, is_single)) return Mapper<float>(on_floats, arrays, count).run();
   Mapper<double>(on_doubles, arrays, count).run();
 }

@@ -4,7 +4,7 @@
 
 #include "kernels/batch.h"
 #include "kernels/bind.h"
-#include "kernels/copy_matrix.h"
+#include "kernels/copy_tile.h"
 #include "kernels/gemm.h"
 #include "kernels/parallel.h"
 
@@ -110,18 +110,18 @@ int useful_threads(int64_t results, int64_t depth) {
 
 // c = addend + a `vector`, for at most kTileRows contiguous rows. The compiler need not round the rows of such a group
 // alike, so no cut between tasks may shift the groups.
-template <class T>
-RUSHLIGHT_INLINE void dot_rows(Matrix<const T> a, const T* vector, Matrix<T> c, Matrix<const T> addend) {
+template <class S, class T>
+RUSHLIGHT_INLINE void dot_rows(Matrix<const S> a, const T* vector, Matrix<T> c, Matrix<const T> addend) {
   const int64_t whole = a.cols / kLanes<T> * kLanes<T>;
-  const T* rows[kTileRows];
+  const S* rows[kTileRows];
   Vec<T> sums[kTileRows] = {};
   for (int i = 0; i < kTileRows; ++i) rows[i] = &a(std::min<int64_t>(i, a.rows - 1), 0);
   for (int64_t k = 0; k < whole; k += kLanes<T>) {
-    for (int i = 0; i < kTileRows; ++i) sums[i] += load(rows[i] + k) * load(vector + k);
+    for (int i = 0; i < kTileRows; ++i) sums[i] += load_wide(rows[i] + k) * load(vector + k);
   }
   if (whole < a.cols) {
     const Vec<T> rest = load_first(vector + whole, a.cols - whole);
-    for (int i = 0; i < kTileRows; ++i) sums[i] += load_first(rows[i] + whole, a.cols - whole) * rest;
+    for (int i = 0; i < kTileRows; ++i) sums[i] += load_wide(rows[i] + whole, a.cols - whole) * rest;
   }
   T totals[kTileRows];
   for (int i = 0; i < kTileRows; ++i) totals[i] = sum_lanes<T>(sums[i]);
@@ -129,17 +129,15 @@ RUSHLIGHT_INLINE void dot_rows(Matrix<const T> a, const T* vector, Matrix<T> c, 
 }
 
 // For a b of at most kNarrow columns: each group of rows of a meets all of them while it is in L1.
-template <class T>
-void multiply_by_dots(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend) {
+template <class S, class T>
+void multiply_by_dots(Matrix<const S> a, Matrix<const S> b, Matrix<T> c, Matrix<const T> addend) {
   constexpr int64_t kRun = 4096 / sizeof(T);
   alignas(64) T copies[kNarrow][kRun];
   for (int64_t first = 0; first < a.cols; first += kRun, addend = c) {
-    Matrix<const T> columns = b.block(first, 0, kRun, kNarrow).transposed();
-    if (columns.col_stride != 1) {
-      const Matrix<T> copy{copies[0], columns.rows, columns.cols, kRun};
-      copy_matrix(columns, copy);
-      columns = copy;
-    }
+    const Matrix<const S> given = b.block(first, 0, kRun, kNarrow).transposed();
+    Matrix<const T> columns{copies[0], given.rows, given.cols, kRun};
+    if constexpr (!kIsNarrow<S>) columns = given.col_stride == 1 ? given : columns;
+    if (columns.data == copies[0]) copy_tile(given, Matrix<T>{copies[0], given.rows, given.cols, kRun});
     for (int64_t top = 0; top < c.rows; top += kTileRows) {
       for (int64_t j = 0; j < c.cols; ++j) {
         dot_rows(a.block(top, first, kTileRows, kRun), &columns(j, 0), c.block(top, j, kTileRows, 1),
@@ -180,6 +178,48 @@ Method choose_method(Product& product) {
                                                                                            : Method::Tiles;
 }
 
+template <class T>
+void multiply_by(Method method, Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> addend, T* scratch) {
+  switch (method) {
+    case Method::Tiles: return gemm<T>(a, b, c, addend, scratch);
+    case Method::Dots: return multiply_by_dots(a, b, c, addend);
+    case Method::Streaming: return multiply_streaming<T>(a, b, c, addend, scratch);
+  }
+}
+
+// bfloat16
+
+// A task widens its operands a block at a time, sums in float32, and rounds its block of the result once.
+constexpr int64_t kWidenedSide = 576, kWidenedDepth = 512;
+static_assert(kWidenedSide % kTileRows == 0 && kWidenedSide % kTileCols<float> == 0);
+
+// An odd number of cache lines, so that rows do not compete for one set of the cache.
+constexpr int64_t padded(int64_t length) { return (ceil_div(length, 16) | 1) * 16; }
+
+// Room for a block of `side` by `other`, which may lie either way.
+constexpr int64_t widened_size(int64_t side, int64_t other) { return padded(side) * padded(other); }
+
+Matrix<const float> widen(Matrix<const BFloat16> from, float* room) {
+  if (from.row_stride == 1 && from.col_stride != 1) return widen(from.transposed(), room).transposed();
+  const Matrix<float> to{room, from.rows, from.cols, padded(from.cols), 1};
+  copy_tile(from, to);
+  return to;
+}
+
+// sum = addend + a b, where `addend` is nothing or `sum`.
+void multiply_by(Method method, Matrix<const BFloat16> a, Matrix<const BFloat16> b, Matrix<float> sum,
+                 Matrix<const float> addend, float* scratch) {
+  if (method == Method::Dots) return multiply_by_dots(a, b, sum, addend);
+  // What is used only once must not leave L1 on its way.
+  const int64_t depth = std::min<int64_t>(a.cols, method == Method::Streaming ? 16 : kWidenedDepth);
+  float* const right_room = scratch + widened_size(a.rows, depth);
+  float* const work = right_room + widened_size(b.cols, depth);
+  for (int64_t k = 0; k < a.cols; k += depth, addend = sum) {
+    const Matrix<const float> left = widen(a.block(0, k, a.rows, depth), scratch);
+    multiply_by<float>(method, left, widen(b.block(k, 0, depth, b.cols), right_room), sum, addend, work);
+  }
+}
+
 // Tasks
 
 struct Grid {
@@ -187,13 +227,15 @@ struct Grid {
 };
 
 // Cuts each result into blocks, so that `count` results give all threads equal shares. No bit depends on these cuts.
-template <class T>
+template <class S>
 Grid cut_result(const Product& product, Method method, int64_t count, int threads) {
+  using T = Wide<S>;
   const int64_t rows = product.rows(), cols = product.cols();
   // Every block packs its part of right, but a left with contiguous rows is read in place. Then tall blocks are best.
-  const int64_t tallness =
-      method == Method::Tiles && has_contiguous_rows(product.left) ? kBlockRows / kBlockCols<T> : 1;
-  int64_t down = ceil_div(rows, kBlockRows), across = ceil_div(cols, kBlockRows / tallness);
+  const bool is_in_place = !kIsNarrow<S> && method == Method::Tiles && has_contiguous_rows(product.left);
+  const int64_t tallness = is_in_place ? kBlockRows / kBlockCols<T> : 1;
+  const int64_t side = kIsNarrow<S> ? kWidenedSide : kBlockRows;
+  int64_t down = ceil_div(rows, side), across = ceil_div(cols, side / tallness);
   while (count * down * across < 8 * threads && count * down * across % threads) {
     if (cols / across * tallness >= rows / down && cols / across >= 2 * kTileCols<T>) {
       ++across;
@@ -210,26 +252,33 @@ Grid cut_result(const Product& product, Method method, int64_t count, int thread
 
 // c = beta addend + alpha (the sum of `count` matrices like `sum`, which lie `distance` elements apart).
 // If there are several, their rows are contiguous. Either `sum` or `addend` may be c.
-template <class T>
-void finish(Matrix<T> sum, int64_t count, int64_t distance, T alpha, T beta, Matrix<const T> addend, Matrix<T> c) {
+template <class S, class T>
+void finish(Matrix<T> sum, int64_t count, int64_t distance, T alpha, T beta, Matrix<const S> addend, Matrix<S> c) {
   for (int64_t i = 0; i < c.rows; ++i) {
     T* const row = &sum(i, 0);
     for (int64_t piece = 1; piece < count; ++piece) {
       for (int64_t j = 0; j < c.cols; ++j) row[j] += row[piece * distance + j];
     }
-    const Matrix<T> scaled = addend.data ? sum : c;
-    for (int64_t j = 0; j < c.cols; ++j) scaled(i, j) = alpha * sum(i, j);
-    if (!addend.data) continue;
-    for (int64_t j = 0; j < c.cols; ++j) c(i, j) = sum(i, j) + beta * addend(i, j);
+    if (!addend.data) {
+      for (int64_t j = 0; j < c.cols; ++j) c(i, j) = S(alpha * sum(i, j));
+      continue;
+    }
+    for (int64_t j = 0; j < c.cols; ++j) sum(i, j) *= alpha;
+    for (int64_t j = 0; j < c.cols; ++j) c(i, j) = S(sum(i, j) + beta * addend(i, j));
   }
 }
 
-template <class T>
+template <class S, class T = Wide<S>>
 int64_t scratch_per_thread(int64_t side, int64_t depth) {
-  return Scratch::room<T>(gemm_scratch<T>(side, side, depth));
+  int64_t widened = 0;
+  if constexpr (kIsNarrow<S>) {
+    side = std::min(side, kWidenedSide), depth = std::min(depth, kWidenedDepth);
+    widened = widened_size(side, side) + 2 * widened_size(side, depth);
+  }
+  return Scratch::room<T>(widened + gemm_scratch<T>(side, side, depth));
 }
 
-template <class T>
+template <class S, class T = Wide<S>>
 void multiply(Product& product, T alpha, T beta, Scratch scratch) {
   const Method method = choose_method(product);
   const Array &left = product.left, &right = product.right, &addend = product.addend, &out = product.out;
@@ -240,28 +289,31 @@ void multiply(Product& product, T alpha, T beta, Scratch scratch) {
   const auto piece_at = [&](int64_t piece, int64_t index) {
     return Matrix<T>{pieces + piece * results + index * rows * cols, rows, cols, cols, 1};
   };
-  const int64_t each = scratch_per_thread<T>(std::max(rows, cols), depth);
+  const int64_t each = scratch_per_thread<S>(std::max(rows, cols), depth);
   const int threads = std::min(useful_threads(results, depth), scratch.workers(each));
-  const Grid grid = cut_result<T>(product, method, count * cuts, threads);
+  const Grid grid = cut_result<S>(product, method, count * cuts, threads);
   const bool scaled = alpha != 1 || beta != 1;
 
   const auto multiply_block = [&](int64_t block, int worker) {
     const int64_t col = block % grid.across * grid.width, row = block / grid.across % grid.down * grid.height;
     const int64_t piece = block / grid.across / grid.down % cuts, index = block / grid.across / grid.down / cuts;
     const int64_t k = piece * piece_depth;
-    const auto a = matrix_at<const T>(left, out, index, rows, depth).block(row, k, grid.height, piece_depth);
-    const auto b = matrix_at<const T>(right, out, index, depth, cols).block(k, col, piece_depth, grid.width);
-    const auto bias = matrix_at<const T>(addend, out, index, rows, cols).block(row, col, grid.height, grid.width);
-    const Matrix<T> target = pieces ? piece_at(piece, index) : matrix_at<T>(out, out, index, rows, cols);
-    const Matrix<T> c = target.block(row, col, grid.height, grid.width);
-    const Matrix<const T> start = pieces || scaled ? Matrix<const T>{} : bias;
+    const auto a = matrix_at<const S>(left, out, index, rows, depth).block(row, k, grid.height, piece_depth);
+    const auto b = matrix_at<const S>(right, out, index, depth, cols).block(k, col, piece_depth, grid.width);
+    const auto bias = matrix_at<const S>(addend, out, index, rows, cols).block(row, col, grid.height, grid.width);
+    const Matrix<S> c = matrix_at<S>(out, out, index, rows, cols).block(row, col, grid.height, grid.width);
     T* const work = reinterpret_cast<T*>(scratch.address + worker * each);
-    switch (method) {
-      case Method::Tiles: gemm<T>(a, b, c, start, work); break;
-      case Method::Dots: multiply_by_dots<T>(a, b, c, start); break;
-      case Method::Streaming: multiply_streaming<T>(a, b, c, start, work); break;
+    if (pieces) return multiply_by(method, a, b, piece_at(piece, index).block(row, col, c.rows, c.cols), {}, work);
+    if constexpr (kIsNarrow<S>) {
+      const Matrix<T> sum{work, c.rows, c.cols, padded(c.cols), 1};
+      const bool starts_from_bias = bias.data && !scaled;
+      if (starts_from_bias) copy_tile(bias, sum);
+      multiply_by(method, a, b, sum, starts_from_bias ? sum : Matrix<T>{}, work + widened_size(c.rows, c.cols));
+      scaled ? finish(sum, 1, 0, alpha, beta, bias, c) : copy_tile<S, T>(sum, c);
+    } else {
+      multiply_by(method, a, b, c, scaled ? Matrix<const T>{} : bias, work);
+      if (scaled) finish(c, 1, 0, alpha, beta, bias, c);
     }
-    if (scaled && !pieces) finish<T>(c, 1, 0, alpha, beta, bias, c);
   };
   // A task takes several tiny matrices, or the threads would spend their time contending for the next.
   const int64_t blocks = count * cuts * grid.down * grid.across;
@@ -273,8 +325,8 @@ void multiply(Product& product, T alpha, T beta, Scratch scratch) {
   });
 
   for (int64_t index = 0; pieces && index < count; ++index) {
-    finish<T>(piece_at(0, index), cuts, results, alpha, beta, matrix_at<const T>(addend, out, index, rows, cols),
-              matrix_at<T>(out, out, index, rows, cols));
+    finish(piece_at(0, index), cuts, results, alpha, beta, matrix_at<const S>(addend, out, index, rows, cols),
+           matrix_at<S>(out, out, index, rows, cols));
   }
 }
 
@@ -286,17 +338,17 @@ void product(bool transpose_left, bool transpose_right, double alpha, double bet
   product.make_matrices(transpose_left, transpose_right);
   product.fold_batch_into_rows();
   product.lengthen_rows();
-  with_float_type(out.dtype,
-                  [&]<class T>(T) { multiply<T>(product, static_cast<T>(alpha), static_cast<T>(beta), scratch); });
+  with_stored_type(out.dtype, [&]<class S>(S) { multiply<S>(product, Wide<S>(alpha), Wide<S>(beta), scratch); });
 }
 RUSHLIGHT_KERNEL(product);
 
 // `side` bounds the rows, with any batch folded into them, and the columns.
-int64_t product_scratch(int64_t results, int64_t side, int64_t depth, bool is_double) {
-  return with_float_type(is_double ? DType::Float64 : DType::Float32, [&]<class T>(T) {
+int64_t product_scratch(int64_t results, int64_t side, int64_t depth, int64_t itemsize) {
+  const DType dtype = itemsize == 2 ? DType::BFloat16 : itemsize == 4 ? DType::Float32 : DType::Float64;
+  return with_stored_type(dtype, [&]<class S>(S) {
     const int64_t cuts = depth_cuts(results, depth);
-    return (cuts > 1 ? Scratch::room<T>(cuts * results) : 0) +
-           useful_threads(results, depth) * scratch_per_thread<T>(side, depth);
+    return (cuts > 1 ? Scratch::room<Wide<S>>(cuts * results) : 0) +
+           useful_threads(results, depth) * scratch_per_thread<S>(side, depth);
   });
 }
 RUSHLIGHT_KERNEL(product_scratch);

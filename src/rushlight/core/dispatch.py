@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.backends.interface import Viewer
-from rushlight.core import aliasing, events
+from rushlight.core import aliasing, events, recasts
 from rushlight.core.checks import not_a_tensor
 from rushlight.core.dtypes import can_cast
 from rushlight.core.modes import state
@@ -175,6 +175,8 @@ def _run(plan: Plan, operands: Sequence[Any], own_frames: int = 3) -> list[Tenso
     del token, arguments
     if node is not None:  # Only now, since a pack hook may read the results.
         node.save(operands, results)
+        if recasts.living:
+            recasts.drop_saved(node)
     for listener in events.ran:
         listener(operands, results)
     return results

@@ -63,6 +63,7 @@ class TensorFields:
     _spreads: ClassVar[bool] = False  # Whether results take this class, as those of most subclasses do.
     _overrides_functions: ClassVar[bool] = False  # Whether it has a `__torch_function__` of its own.
     _is_volatile: ClassVar[bool] = False
+    _is_parameter: ClassVar[bool] = False
 
 
 # To a type checker, lower rooms handle the public class. At run time they know only its base.

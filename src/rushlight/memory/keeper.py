@@ -275,12 +275,16 @@ class Keeper:
         with self.lock:
             self.catch_up()
             results = {owner.value for owner in region.results}
-            for value in _evictable_outputs(region.recipes):
-                if value not in results:
-                    value.transient = True
-                    drop(self.history, value)
+            self.leave_to_replay([value for value in _evictable_outputs(region.recipes) if value not in results])
             if outer is not None:
                 outer.recipes += region.recipes
+
+    def leave_to_replay(self, values: Iterable[Value]) -> None:
+        """Evict those that a node can replay, now and after each backward pass that keeps the graph."""
+        for value in values:
+            if value.recipe is not None and value.recipe.anchored and not value.recipe.retiring:
+                value.transient = True
+                drop(self.history, value)
 
     def run_backward(self, work: Callable[[], None]) -> None:
         """`work` moves `history.cursor` from node to node. Takes the lock."""

@@ -14,6 +14,7 @@ class Parameter(Tensor):
     """A leaf that shares the memory of `data`, and that `Module.parameters` finds."""
 
     __torch_function__ = None  # type: ignore[assignment]  # Results are plain tensors.
+    _is_parameter = True
 
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:

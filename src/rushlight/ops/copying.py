@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.backends.interface import Number
-from rushlight.core import devices, dtypes
+from rushlight.core import devices, dtypes, recasts
 from rushlight.core.checks import tensor_spec
 from rushlight.core.dispatch import apply, overwrite
 from rushlight.core.formats import contiguous_format, formatted, has_format, memory_format, preserve_format
+from rushlight.core.modes import state
 from rushlight.core.numbers import fit_number
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor
+from rushlight.memory.keeper import keeper
 from rushlight.ops.pinning import is_pinned
 
 
@@ -92,6 +94,9 @@ def cast(input: Tensor, dtype: dtypes.dtype, memory_format: memory_format = pres
     """`input` itself if it has that dtype and format already."""
     if input._spec.dtype is dtype and (memory_format is preserve_format or has_format(input._spec, memory_format)):
         return input
+    if recasts.is_frozen_weight(input) and state.grad_enabled:
+        with keeper.checkpoint():
+            return recasts.note(apply(ToCopy(memory_format, dtype), input))
     return apply(ToCopy(memory_format, dtype), input)
 
 

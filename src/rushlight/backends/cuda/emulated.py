@@ -16,7 +16,7 @@ from rushlight.backends.cpu.registry import is_tuned
 from rushlight.backends.cpu.shared import HostSharing
 from rushlight.backends.cpu.widening import needs_widening, widened
 from rushlight.backends.cuda.interface import ALLOCATION_UNIT, FORKED, Event, Properties, Stream
-from rushlight.backends.interface import Array, HostArrays, Launch, Layout, Pages
+from rushlight.backends.interface import SCRATCH_PADDING, Array, HostArrays, Launch, Layout, Pages
 
 _handles = itertools.count(1)
 
@@ -79,23 +79,22 @@ class EmulatedDevice(HostArrays):
     def resolve(
         self, kernel: str, operands: Sequence[object], results: Sequence[Layout], parameters: Mapping[str, Any]
     ) -> Launch:
-        def on_cpu(given: Sequence[object], made: Sequence[Layout]) -> Launch:
-            return cpu.resolve(kernel, given, made, parameters)
-
         def is_narrow(dtype: str) -> bool:
             return is_tuned(kernel) and needs_widening(kernel, (*operands, *results), dtype)
 
         # Programs for GPUs use float16, for which the CPU has only its portable kernels.
         is_widened = is_narrow("float16") and kernel not in _KEPT_NARROW
-        launch = widened(on_cpu, operands, results) if is_widened else on_cpu(operands, results)
+        call = kernel, operands, results, parameters
+        launch = widened(cpu.resolve, *call) if is_widened else cpu.resolve(*call)
         # A GPU widens in its registers. Counting the CPU's copies would make 16 bits seem to need more room than 32.
-        temporaries = 0 if is_widened or is_narrow("bfloat16") else launch.temporaries
+        is_free = is_widened or is_narrow("bfloat16")
 
         def run(*arguments: Any) -> None:
             self._require_own_process()
-            launch.run(*arguments)
+            own = [np.empty(launch.scratch + SCRATCH_PADDING, np.uint8)] if is_free and launch.scratch else []
+            launch.run(*arguments, *own)
 
-        return launch._replace(run=run, temporaries=temporaries)
+        return Launch(run) if is_free else launch._replace(run=run)
 
     def _require_own_process(self) -> None:
         if self.is_forked:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 
-from rushlight.backends.cpu.registry import FLOATS, Library, tuned
+from rushlight.backends.cpu.registry import FLOATS, Library, is_float, tuned
 from rushlight.backends.interface import Launch, Layout
 
 
@@ -13,24 +13,26 @@ def _run_as_flat(*layouts: Layout) -> bool:
     first = layouts[0]
     order = sorted(range(first.ndim), key=first.strides.__getitem__, reverse=True)
     shape = tuple(first.shape[dim] for dim in order)
-    return first.dtype in FLOATS and all(
-        Layout(shape, tuple(layout.strides[dim] for dim in order), layout.dtype).is_contiguous for layout in layouts
+    return is_float(first) and all(
+        layout.dtype == first.dtype
+        and Layout(shape, tuple(layout.strides[dim] for dim in order), layout.dtype).is_contiguous
+        for layout in layouts
     )
 
 
-@tuned()
+@tuned(bfloat16=True)
 def sgd_update(library: Library, grad: Layout, *numbers: type, maximize: bool, out: Layout) -> Launch | None:
     return Launch(functools.partial(library.sgd_update, maximize)) if _run_as_flat(grad, out) else None
 
 
-@tuned()
+@tuned(bfloat16=True)
 def momentum_update(
     library: Library, grad: Layout, *numbers: type, maximize: bool, nesterov: bool, out: tuple[Layout, Layout]
 ) -> Launch | None:
     return Launch(functools.partial(library.momentum_update, maximize, nesterov)) if _run_as_flat(grad, *out) else None
 
 
-@tuned()
+@tuned(bfloat16=True)
 def adam_update(
     library: Library,
     grad: Layout,

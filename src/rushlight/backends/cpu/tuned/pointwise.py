@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from rushlight.backends.cpu.registry import FLOATS, Library, tuned
+from rushlight.backends.cpu.registry import FLOATS, Library, is_float, tuned
 from rushlight.backends.interface import Array, Launch, Layout
 from rushlight.backends.portable.loss import check_probabilities
 
@@ -45,17 +45,18 @@ def _is_exact(operand: object) -> bool:
 def _plan(kernel: str, library: Library, *operands: object, out: Layout) -> Launch | None:
     if all(map(_is_exact, (*operands, out))):
         return Launch(_UFUNCS[kernel]) if kernel in _UFUNCS else None
-    dtypes = {each.dtype for each in (*operands, out) if isinstance(each, Layout) and each.dtype != bool}
-    return Launch(getattr(library, kernel)) if len(dtypes) == 1 and dtypes.pop() in FLOATS else None
+    numbers = [each for each in (*operands, out) if isinstance(each, Layout) and each.dtype != bool]
+    is_alike = len({each.dtype for each in numbers}) == 1
+    return Launch(getattr(library, kernel)) if is_alike and is_float(numbers[0]) else None
 
 
 for _kernel in (*_FORMULAS, *_UFUNCS):
-    tuned(name=_kernel)(partial(_plan, _kernel))
+    tuned(name=_kernel, bfloat16=True)(partial(_plan, _kernel))
 
 
-@tuned()
+@tuned(bfloat16=True)
 def clamp(library: Library, x: Layout, low: object, high: object, *, out: Layout) -> Launch | None:
-    if out.dtype not in FLOATS:
+    if not is_float(out):
         return None
     if low is None:
         return Launch(lambda x, _, high, out: library.minimum(x, high, out))

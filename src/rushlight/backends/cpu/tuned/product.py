@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from functools import partial
 
-from rushlight.backends.cpu.registry import FLOATS, MAX_DIMS, Library, tuned
+from rushlight.backends.cpu.registry import MAX_DIMS, Library, is_float, tuned
 from rushlight.backends.interface import Launch, Layout
 
 
-@tuned()
+@tuned(bfloat16=True)
 def product(
     library: Library,
     left: Layout,
@@ -21,8 +21,8 @@ def product(
     beta: float,
     out: Layout,
 ) -> Launch | None:
-    if out.dtype not in FLOATS or out.ndim == MAX_DIMS:  # A vector's missing dimension needs a place.
+    if not is_float(out) or out.ndim == MAX_DIMS:  # A vector's missing dimension needs a place.
         return None
     cols, depth = out.shape[-1] if right.ndim > 1 else 1, left.shape[-2 if transpose_left else -1]
-    scratch = library.product_scratch(out.numel, max(out.numel // cols, cols), depth, out.dtype.itemsize == 8)
+    scratch = library.product_scratch(out.numel, max(out.numel // cols, cols), depth, out.dtype.itemsize)
     return Launch(partial(library.product, transpose_left, transpose_right, alpha, beta), scratch)
