@@ -96,6 +96,7 @@ def messages(rank):
     sent.append(dist.isend(data(rank + 1, 3), after, tag=7))
     senders = [dist.recv(second), dist.recv(first, before, tag=7), dist.recv(third, before, tag=7)]
     note("tags", [[work.wait() for work in sent], senders, first, second, third])
+    dist.barrier()  # Or the receive from any rank could take a message of the batch.
     batch = [dist.P2POp(dist.isend, data(rank, 3), before), dist.P2POp(dist.irecv, first, after)]
     note("batch", [[work.wait() for work in dist.batch_isend_irecv(batch)], first])
 

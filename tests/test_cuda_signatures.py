@@ -91,8 +91,11 @@ def differences(name, ours, owner, attribute):
 
 # The binding of cuFFT cannot be imported without that library.
 @pytest.mark.parametrize("module", [name for name in STAND_INS if name != "cupy.cuda.cufft"])
+@pytest.mark.filterwarnings("ignore:\\snccl library could not be loaded")
 def test_stand_in_matches(module):
     real = require(module)
+    if module == "cupy.cuda.nccl" and not real.available:
+        pytest.skip("needs NVIDIA's NCCL library")
     names = [(part, name) for part in parts_of(module) for name in part.__all__]
     assert [each for part, name in names for each in differences(name, getattr(part, name), real, name)] == []
 

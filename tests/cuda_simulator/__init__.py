@@ -22,6 +22,7 @@ STAND_INS = {
     "cupy": ["arrays"],
     "cupy.cuda": ["pinned", "arrays_cuda"],
     "cupy.cuda.cufft": ["arrays_cufft"],
+    "cupy.cuda.nccl": ["nccl"],
     "cupy.fft": ["arrays_fft"],
     "cupy.linalg": ["arrays_linalg"],
     "cupyx": ["arrays_errors"],

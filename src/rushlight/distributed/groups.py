@@ -92,9 +92,10 @@ class ProcessGroup:
         timeout: float | None = None,
         is_awaited: bool = False,
     ) -> Work:
-        """Run `steps` after all others in the `lane` of that name."""
+        """Run `steps` after all others in the `lane` of that name. A message with no `peers` is from any rank."""
         ranks = [self._ranks[peer] for peer in (self._mpi.peers if peers is None else peers)]
-        task = Task(name, steps, ranks, self._timeout if timeout is None else timeout, list(results))
+        seconds = self._timeout if timeout is None else timeout
+        task = Task(name, steps, ranks, seconds, list(results), needs_all=lane is None or peers is not None)
         with progress.lock:
             if len(self._lanes) > 256:  # A program may use a new tag for each message.
                 self._lanes = {key: each for key, each in self._lanes.items() if each.queue or each.fault}
@@ -182,7 +183,7 @@ def _read_options(backend: str, timeout: timedelta | None, pg_options: object) -
     if Backend.NCCL in by_device_type(backend).values() and not is_nccl_available():
         raise RuntimeError(
             "Distributed package doesn't have NCCL built in: it needs a CUDA device, real or emulated, and for a real "
-            "one NVIDIA's NCCL library. The backend 'gloo' needs neither"
+            "one NVIDIA's NCCL library (pip install nvidia-nccl-cu13). The backend 'gloo' needs neither"
         )
     return backend, seconds_of(default_pg_timeout if timeout is None else timeout)
 

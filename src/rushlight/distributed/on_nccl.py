@@ -15,7 +15,7 @@ import numpy as np
 
 from rushlight.backends.cuda.nccl import library
 from rushlight.core.devices import cuda_device, device
-from rushlight.core.dtypes import bool as boolean, dtype
+from rushlight.core.dtypes import bool as boolean, dtype, int16, uint8
 from rushlight.distributed.errors import DistBackendError
 from rushlight.distributed.on_mpi import NCCL_ID
 from rushlight.distributed.reductions import ReduceOp
@@ -25,12 +25,11 @@ if TYPE_CHECKING:
     from rushlight.backends.cuda.interface import Event
     from rushlight.distributed.groups import ProcessGroup
 
-_TYPES = {"bool": "uint8", **{name: name for name in ("uint8", "int8", "int32", "int64")}}
-_TYPES |= {name: name for name in ("float16", "bfloat16", "float32", "float64")}
+_ID_BYTES = 128
 
 
 class NcclEngine:
-    """It has the methods of `MpiEngine`. They return no steps but `checked`, as the device does the waiting."""
+    """It has the methods of `MpiEngine`. They queue their work at once, and leave the waiting to the device."""
 
     def __init__(self, group: ProcessGroup, place: device) -> None:
         self._group, self._nccl = group, library()
@@ -48,11 +47,16 @@ class NcclEngine:
             raise DistBackendError("the NCCL communicator was aborted after an earlier operation had failed")
         if peer not in self._comms:
             members = range(self._group.size()) if peer is None else sorted({self._rank, peer})
-            identity = np.frombuffer(bytearray(self._nccl.get_unique_id()), np.uint8)
+            identity = np.zeros(_ID_BYTES, np.uint8)
+            if self._rank == members[0]:  # For each id, NCCL listens on a port until all members have called.
+                with self._reporting():
+                    identity[:] = np.frombuffer(self._nccl.get_unique_id(), np.uint8)
             steps, lane = self._share(identity, members, peer), None if peer is None else ("nccl", peer)
             self._group._start("connecting NCCL", steps, peers=set(members) - {self._rank}, lane=lane).wait()
             self._device.select()
-            self._comms[peer] = self._nccl.NcclCommunicator(len(members), identity.tobytes(), members.index(self._rank))
+            with self._reporting(". Each rank needs a GPU of its own; the backend 'gloo' lets them share one"):
+                comm = self._nccl.NcclCommunicator(len(members), identity.tobytes(), members.index(self._rank))
+            self._comms[peer] = comm
         return self._comms[peer]
 
     def _share(self, identity: Any, members: Sequence[int], peer: int | None) -> Steps:
@@ -67,18 +71,22 @@ class NcclEngine:
                 identity[:] = theirs
 
     @contextlib.contextmanager
-    def _queueing(self, *arrays: Any) -> Iterator[int]:
-        """Gives the stream's handle. The calls inside are one group to NCCL, so none waits for another."""
+    def _reporting(self, if_misused: str = "") -> Iterator[None]:
         try:
-            with self._device.queueing(self._stream, arrays):
-                self._nccl.groupStart()
-                try:
-                    yield self._stream.handle
-                finally:
-                    self._nccl.groupEnd()
+            yield
         except self._nccl.NcclError as error:
             self.close(is_sound=False)
-            raise DistBackendError(f"NCCL failed: {error}") from None
+            raise DistBackendError(f"NCCL failed: {error}{if_misused if 'USAGE' in str(error) else ''}") from None
+
+    @contextlib.contextmanager
+    def _queueing(self, *arrays: Any) -> Iterator[int]:
+        """Gives the stream's handle. The calls inside are one group to NCCL, so none waits for another."""
+        with self._reporting(), self._device.queueing(self._stream, arrays):
+            self._nccl.groupStart()
+            try:
+                yield self._stream.handle
+            finally:
+                self._nccl.groupEnd()
 
     def checked(self, check: Steps, steps: Steps, finish: Callable[[], None]) -> Steps:
         if self._batch is None:
@@ -98,12 +106,12 @@ class NcclEngine:
 
     def _arithmetic(self, data: Any, of: dtype, op: ReduceOp) -> tuple[int, int, int]:
         """NCCL's count, type and operation."""
-        real = of.to_real()
-        if real.name not in _TYPES:
+        real = uint8 if of is boolean else of.to_real()
+        if real is int16:
             raise TypeError(f"Input tensor data type is not supported for NCCL process group: {of}")
         if of is boolean and op is ReduceOp.SUM:
             op = ReduceOp.MAX  # A sum of bytes would not be 0 or 1, and could overflow.
-        kind, name = f"NCCL_{_TYPES[real.name].upper()}", "NCCL_PROD" if op is ReduceOp.PRODUCT else f"NCCL_{op.name}"
+        kind, name = f"NCCL_{real.name.upper()}", "NCCL_PROD" if op is ReduceOp.PRODUCT else f"NCCL_{op.name}"
         return len(data) // real.itemsize, getattr(self._nccl, kind), getattr(self._nccl, name)
 
     def reduce(self, source: Any, target: Any, of: dtype, op: ReduceOp, root: int | None) -> Steps:
@@ -190,20 +198,25 @@ class NcclEngine:
         """Steps that end when all that is queued now has run."""
         end = self._device.new_event(timed=False)
         end.record(self._stream)
-        return (requests for requests in [[(_Ending(end, self), None)]])  # type: ignore[misc]
+
+        def steps() -> Steps:
+            yield [(_Ending(end, self), None)]
+
+        return steps()
 
     def raise_if_failed(self) -> None:
-        try:
+        with self._reporting():
             for comm in self._comms.values():
                 comm.check_async_error()
-        except self._nccl.NcclError as error:
-            self.close(is_sound=False)
-            raise DistBackendError(f"NCCL failed: {error}") from None
 
     def close(self, is_sound: bool) -> None:
-        comms, self._comms, self._is_aborted = self._comms, {}, True
-        for comm in comms.values():
-            comm.destroy() if is_sound else comm.abort()
+        with self._device.lock:  # No other thread is queueing a call.
+            comms, self._comms, self._is_aborted = self._comms, {}, True
+            for comm in comms.values():
+                if is_sound:
+                    comm.destroy()
+                else:
+                    comm.abort()
 
 
 class _Ending:

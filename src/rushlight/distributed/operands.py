@@ -6,6 +6,8 @@ recipe. So nothing that is replayed ever communicates.
 
 from __future__ import annotations
 
+import numpy as np
+
 from rushlight.backends.interface import Array
 from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import mutate
@@ -42,7 +44,7 @@ class Operands:
             tensor = staging
         with keeper.lock:
             array = _bytes(tensor)
-            if tensor._storage.value.exposure is not None and not array.flags.writeable:
+            if isinstance(array, np.ndarray) and not array.flags.writeable:
                 raise RuntimeError("cannot write to a tensor over a read-only NumPy array. Please clone() it first.")
             keeper.before_write(tensor._storage)
             tensor._storage.writes += 1  # As in PyTorch, the version stays.

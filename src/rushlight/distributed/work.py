@@ -8,6 +8,7 @@ waits, a thread does so now and then, which is enough for callbacks to run and f
 from __future__ import annotations
 
 import atexit
+import contextlib
 import os
 import threading
 import time
@@ -25,10 +26,8 @@ Step: TypeAlias = tuple[Any, Any]  # A request, and a status for it to fill or N
 Steps: TypeAlias = Generator[list[Step], None, Any]
 
 _SPIN_SECONDS = 0.002  # With nothing happening for this long, a wait begins to sleep...
-_SLEEP_SHARE, _LONGEST_SLEEP = (
-    1 / 16,
-    0.001,
-)  # ...for this share of the time since, which bounds the delay that it adds.
+_SLEEP_SHARE = 1 / 16  # ...for this share of the time since, which bounds the delay that it adds.
+_LONGEST_SLEEP = 0.001
 _POLLS = 16  # MPI moves a little of a large message in each call.
 _CHECK_SECONDS = 0.05
 _TICK_SECONDS = 0.005
@@ -56,6 +55,15 @@ class Task(NamedTuple):
     ranks: Collection[int]  # Those that it waits for, in the whole job.
     timeout: float
     results: list[Tensor]
+    needs_all: bool  # Or else any one of the ranks will do.
+
+    def require_ranks(self, since: float) -> None:
+        """Raise RuntimeError if it waits in vain."""
+        if not self.needs_all:
+            for rank in self.ranks:
+                with contextlib.suppress(RuntimeError):
+                    return job.check([rank], since)
+        job.check(self.ranks, since)
 
 
 class Work:
@@ -254,7 +262,7 @@ class Progress:
                     continue
                 task, moved = lane.queue[0]._task, lane.queue[0]._moved
                 try:
-                    job.check(task.ranks, moved)
+                    task.require_ranks(moved)
                     if min(waited, now - moved) > task.timeout:
                         raise DistBackendError(
                             f"{task.name}: Timed out after {task.timeout:g} s of waiting for ranks {list(task.ranks)}"
