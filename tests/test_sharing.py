@@ -210,6 +210,20 @@ def test_threads_share_and_drop_at_once(occupied):
     assert sums == {number: 600 * number for number in range(4)} and occupied() == 0
 
 
+def test_ctrl_c_is_not_lost_while_a_block_is_freed(monkeypatch):
+    def interrupted(hold):
+        monkeypatch.undo()
+        shared._release(hold)
+        raise KeyboardInterrupt
+
+    block = shared.create(8)
+    monkeypatch.setattr(shared, "_release", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        del block
+        time.sleep(30)
+    assert not shared.is_busy()
+
+
 def test_a_stranger_is_reached_while_it_lives():
     script = """if True:
         import sys, rushlight

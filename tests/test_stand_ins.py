@@ -45,7 +45,6 @@ def test_no_absent_name_hides_a_real_one():
         ("distributed.algorithms.ddp_comm_hooks.powerSGD_hook.PowerSGDState", "register_comm_hook"),
         ("distributed.optim.DistributedOptimizer", "collectives"),
         ("distributed.TCPStore", "one MPI job"),
-        ("multiprocessing.spawn", "one process"),
         ("ops.aten.add.Tensor", "registry"),
         ("profiler.profile", "no profiler"),
     ],

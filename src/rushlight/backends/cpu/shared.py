@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import mmap
 import os
+import signal
 import sys
 import threading
 import weakref
@@ -124,6 +125,11 @@ def occupied() -> int:
         return sum(arena.occupied() for arena in _holds)
 
 
+def is_busy() -> bool:
+    """Whether a call would have to wait, perhaps for the very thread that a finalizer has interrupted."""
+    return _lock.locked()
+
+
 def family_descriptor() -> int:
     """What a child that does not fork must be given, for `join_family`."""
     with _alone():
@@ -183,8 +189,16 @@ def _alone() -> Iterator[None]:
 
 def _on_death(hold: _Hold, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
     if not is_finalizing():  # By then this module's names may have gone.
-        _dead.append(hold)
-        _release_dead()
+        try:
+            _dead.append(hold)
+            _release_dead()
+        except KeyboardInterrupt:
+            _interrupt_again()
+
+
+def _interrupt_again() -> None:
+    """Python drops what a callback raises, so the signal must come again once that has ended."""
+    threading.Timer(0.01, signal.pthread_kill, (threading.get_ident(), signal.SIGINT)).start()
 
 
 def _release_dead() -> None:
@@ -212,29 +226,35 @@ def _release(hold: _Hold) -> None:
 
 def _before_fork() -> None:
     global _handshake
-    _lock.acquire()
     _handshake = None
     with contextlib.suppress(OSError):  # With no descriptor to spare, the first attempt to share will say so.
         _home_arena()
     _handshake = os.pipe() if any(_holds.values()) else None
 
 
-def _after_fork(is_child: bool) -> None:
+def _after_fork_in_child() -> None:
     try:
-        for arena, holds in _holds.items() if is_child else ():
+        for arena, holds in _holds.items():
             for hold in holds.values():
                 arena.hold(hold.offset, hold.size)
-        if _handshake is not None:
-            done, busy = _handshake
-            os.close(busy)
-            if not is_child:
-                os.read(done, 1)
-            os.close(done)
     finally:
-        _lock.release()
-    _release_dead()
+        for end in _handshake or ():
+            os.close(end)
 
 
-os.register_at_fork(
-    before=_before_fork, after_in_parent=lambda: _after_fork(False), after_in_child=lambda: _after_fork(True)
-)
+def _after_fork_in_parent() -> None:
+    if _handshake is not None:
+        done, busy = _handshake
+        try:
+            os.close(busy)
+            os.read(done, 1)
+        except KeyboardInterrupt:
+            _interrupt_again()
+        finally:
+            os.close(done)
+
+
+# Hooks run in reverse before a fork, and in order after it. The lock's are not Python, which Ctrl-C could skip.
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork_in_parent, after_in_child=_after_fork_in_child)
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+os.register_at_fork(after_in_parent=_release_dead, after_in_child=_release_dead)

@@ -221,7 +221,7 @@ def discard(deliveries: list[Delivery]) -> None:
                 shared.redeem(ticket)
         shared.HostSharing().collect()
 
-    if shared._lock.locked():  # Perhaps by this very thread, if the collector has just found an iterator dead.
+    if shared.is_busy():  # The collector may have just found an iterator dead.
         threading.Thread(target=free, daemon=True).start()
     else:
         free()
