@@ -102,6 +102,16 @@ def check_messages_of_several_pieces(rank):
         assert torch.equal(received, sent[:size])
 
 
+def check_messages_from_any_rank(rank):
+    group = dist.new_group(timeout=timedelta(seconds=30))
+    for size in (0, 1, 1000, 100_000) * 50:
+        received = torch.empty(size)
+        sending = dist.isend(torch.full((size,), float(rank)), (rank + 1) % SIZE, group)
+        sender = dist.recv(received, group=group)
+        assert sending.wait() and sender == (rank - 1) % SIZE and (received == sender).all()
+        dist.barrier(group)
+
+
 def train(rank, wrap):
     """Collectives overwrite values that recipes have read, and values that recipes have made."""
 

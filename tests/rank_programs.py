@@ -98,6 +98,8 @@ def fail(index):
             raise ValueError("planted")
         if how == "exit":
             sys.exit(0)
+        if how == "vanish":
+            os._exit(3)
     while True:
         total(1, 1 << 20)
 

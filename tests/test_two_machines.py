@@ -1,4 +1,4 @@
-"""Two ranks on two "machines": sets of namespaces that share only a file system and a veth cable."""
+"""Ranks on two "machines": sets of namespaces that share only a file system and a veth cable."""
 
 import contextlib
 import json
@@ -8,11 +8,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import time
 from pathlib import Path
 
 import pytest
 
 PROGRAMS = str(Path(__file__).with_name("rank_programs.py"))
+CHECKS = str(Path(__file__).with_name("collective_checks.py"))
 MPIEXEC = shutil.which("mpiexec.hydra", path=sysconfig.get_path("scripts"))
 ADDRESSES = "10.0.0.1", "10.0.0.2"
 
@@ -54,14 +56,22 @@ def bytes_received(machine):
     return next(int(line.partition(":")[2].split()[0]) for line in lines if line.strip().startswith("cable:"))
 
 
-def test_ranks_on_two_machines_reach_the_weights_of_one_process(machines, tmp_path):
+@pytest.fixture
+def mpiexec(machines, tmp_path):
     (ssh := tmp_path / "ssh").write_text(f'#!/bin/sh\nshift 2\nexec {shlex.join(enter(machines[1]))} sh -c "$*"\n')
     ssh.chmod(0o700)
-    launcher = [MPIEXEC, "-launcher", "ssh", "-launcher-exec", ssh, "-iface", "cable", "-hosts", ",".join(ADDRESSES)]
-    program = [sys.executable, "-m", "rushlight", "run", PROGRAMS, "here", "train_in_parallel"]
-    command = [*enter(machines[0]), *launcher, "-n", "2", *program]
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120)
 
+    def run(*arguments, ranks=(1, 1)):
+        hosts = ",".join(f"{address}:{count}" for address, count in zip(ADDRESSES, ranks, strict=True))
+        launcher = MPIEXEC, "-launcher", "ssh", "-launcher-exec", ssh, "-iface", "cable", "-hosts", hosts
+        command = *enter(machines[0]), *launcher, "-n", str(sum(ranks)), sys.executable, "-m", "rushlight", "run"
+        return subprocess.run([*command, *arguments], input="", capture_output=True, text=True, timeout=90)
+
+    return run
+
+
+def test_ranks_reach_the_weights_of_one_process(machines, mpiexec):
+    done = mpiexec(PROGRAMS, "here", "train_in_parallel")
     assert done.returncode == 0, done.stdout + done.stderr
     ranks = sorted(map(json.loads, done.stdout.splitlines()), key=lambda facts: facts["rank"])
     for facts, machine in zip(ranks, machines, strict=True):
@@ -69,3 +79,16 @@ def test_ranks_on_two_machines_reach_the_weights_of_one_process(machines, tmp_pa
         assert facts["machine_ranks"] == "1"
         assert facts["error"] < 1e-5 < 0.01 < facts["moved"]
         assert bytes_received(machine) > facts["gradient_bytes"]
+
+
+@pytest.mark.parametrize(("how", "words"), [("raise", "ValueError: planted"), ("vanish", "on b) has died")])
+def test_a_failure_ends_the_ranks_of_the_other_machine(mpiexec, how, words):
+    done = mpiexec(PROGRAMS, "here", "fail", how)
+    assert time.monotonic() - json.loads(done.stdout.splitlines()[0])["time"] < 10
+    assert done.returncode and words in done.stderr and "rushlight: rank 1 " in done.stderr
+
+
+def test_a_rank_receives_from_any_other_near_or_far(mpiexec, tmp_path):
+    done = mpiexec(CHECKS, tmp_path, "messages_from_any_rank", ranks=(2, 1))
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert len(list(tmp_path.glob("messages_from_any_rank.*"))) == 3

@@ -156,10 +156,13 @@ class MpiEngine:
 
     def receive(self, data: Array, peer: int | None, tag: int) -> Steps:
         """Its value is the sender."""
+        if peer is None:  # MPICH can lose a message from another machine to a receive from ANY_SOURCE.
+            yield [(_Arrival(self.comm, tag), status := MPI.Status())]
+            peer = status.Get_source()
         received = 0
         for piece in _pieces(data, ends_short=True):
             status = MPI.Status()
-            request = self.comm.Irecv(piece, MPI.ANY_SOURCE if peer is None else peer, tag)
+            request = self.comm.Irecv(piece, peer, tag)
             try:
                 yield [(request, status)]
             except GeneratorExit:
@@ -167,7 +170,7 @@ class MpiEngine:
                     request.Cancel()
                 raise
             is_cut = status.Get_error() == MPI.ERR_TRUNCATE
-            peer, received = status.Get_source() if peer is None else peer, received + status.Get_count()
+            received += status.Get_count()
             if is_cut or status.Get_count() != len(piece):
                 sent = "more" if is_cut else received
                 raise RuntimeError(f"recv: the tensor has {len(data)} bytes, but the sender's has {sent}")
@@ -181,6 +184,16 @@ class MpiEngine:
         chosen.Free()
         everyone.Free()
         return MpiEngine(comm, members)
+
+
+class _Arrival:
+    """A request that is complete once any rank's message with `tag` is there to be received."""
+
+    def __init__(self, comm: MPI.Intracomm, tag: int) -> None:
+        self._comm, self._tag = comm, tag
+
+    def Test(self, status: MPI.Status) -> bool:
+        return self._comm.Iprobe(MPI.ANY_SOURCE, self._tag, status)
 
 
 def _pieces(data: Array, ends_short: bool = False) -> Iterator[Array]:

@@ -32,6 +32,12 @@ _LOOK_EVERY = 0.1  # Seconds.
 # What a rank sent before it ended may still be on its way. Looks are counted, since a process may be paused for long.
 _LOOKS_OF_GRACE = 20
 
+# Its input ends with the rank. It speaks to the launcher once that has had time to pass on the rank's last words.
+_WITNESS = """trap "" INT
+if ! read -r verdict; then echo "$1" >&2; elif [ -z "$verdict" ]; then exit; fi
+if [ -n "$2" ]; then read -r _; sleep 1; echo "$2"; fi"""
+_ABORT = "cmd=abort exitcode=1"  # As MPI_Abort says it.
+
 
 class World:
     """A world of one. Ranks are those of MPI_COMM_WORLD."""
@@ -122,7 +128,7 @@ class Gathered(World):
 
 
 class Launched(World):
-    """Ranks that `mpiexec` or `srun` started. It ends them all if one exits without MPI_Finalize.
+    """Ranks that `mpiexec` or `srun` started. If one exits without MPI_Finalize, they are all ended.
 
     So a rank that has finished must wait for the rest, and tells them, in case they are waiting for it.
     """
@@ -145,15 +151,19 @@ class Launched(World):
         self._farewells = self.guarded(mpi.COMM_WORLD.Dup, timeout)
 
     def _post_witness(self) -> None:
-        """MPICH's launcher names no rank, and kills the others before they could. It waits while PMI_FD is open."""
+        """MPICH's launcher names no rank, and kills the others before they could. It waits while PMI_FD is open.
+
+        Unless a signal killed the rank, it spares those on other machines, which would wait until their timeout. So the
+        witness then aborts the job. The rank could not: it may leave by `os._exit`, or have its report yet to write.
+        """
         seat = placement.number("PMI_FD")
+        self._aborts = seat is not None and "MPI_LOCALNRANKS" in os.environ and self._place.local_size < self.size
         words = f"rushlight: rank {self.rank} (process {self.pid} on {socket.gethostname()}) has died"
         self._witness = subprocess.Popen(
-            ["/bin/sh", "-c", 'trap "" INT; read -r line || echo "$1" >&2', "rushlight-witness", words],
+            ["/bin/sh", "-c", _WITNESS, "rushlight-witness", words, _ABORT if self._aborts else ""],
             stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL if seat is None else seat,
             bufsize=0,
-            pass_fds=() if seat is None else (seat,),
         )
         atexit.register(self._end)
         os.register_at_fork(after_in_child=self._let_go)
@@ -174,7 +184,10 @@ class Launched(World):
     def _end(self) -> None:
         if os.getpid() != self.pid:
             return
-        self._witness.communicate(b"\n")
+        if self._aborts and self._finalizes and _family.has_failed() and self._witness.stdin is not None:
+            self._witness.stdin.write(b"failed\n")
+        else:
+            self._witness.communicate(b"\n")
         mpi = library.load()
         if self._farewells is None or mpi.Is_finalized():
             return
