@@ -20,7 +20,7 @@ from both import error_of, same_on_both
 import rushlight
 from rushlight.backends.cpu import shared
 from rushlight.utils.data import DataLoader, IterableDataset, TensorDataset, default_collate
-from rushlight.utils.data._utils import buffers, channel, pool
+from rushlight.utils.data._utils import alarm, buffers, channel, pool
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, and forks"),
@@ -334,6 +334,24 @@ def test_a_dead_worker_is_named(sample, words, nothing_left):
         next(batches)
     loader.dataset.sample = int
     assert len(list(loader)) == 20
+
+
+def test_a_dead_worker_interrupts_a_busy_program_unless_that_handles_the_signal(nothing_left, monkeypatch):
+    monkeypatch.setattr(alarm, "_DELAY", 0.05)
+    batches = iter(load(20, lambda _: time.sleep(0.01) or 0))
+    first, second = batches._workers
+    next(batches)
+    before = signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        first.terminate()
+        time.sleep(0.2)
+        with pytest.raises(RuntimeError, match=rf"worker 1 \(pid {second.pid}\) .*SIGKILL"):
+            second.kill()
+            time.sleep(PATIENCE)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    with pytest.raises(RuntimeError, match="exited unexpectedly"):
+        list(batches)
 
 
 def test_a_timeout_names_the_late_worker(nothing_left):

@@ -18,6 +18,7 @@ from multiprocessing.reduction import ForkingPickler
 from multiprocessing.util import is_exiting
 from typing import Any
 
+from rushlight.utils.data._utils import alarm
 from rushlight.utils.data._utils.buffers import Borrower, Window, discard
 from rushlight.utils.data._utils.channel import Channel
 from rushlight.utils.data._utils.packing import Parcel
@@ -105,6 +106,17 @@ class Pool:
                 worker.process = process
             if postponed is not None:
                 worker.channel.send(postponed.pickled)
+        if is_ours:
+            alarm.watch(self)
+
+    def news_of_death(self) -> str | None:
+        """For a signal handler, so it reads no socket."""
+        # A scheduler's SIGTERM reaches the workers too. A program that handles it is left to save its state.
+        harmless = None, 0, -signal.SIGTERM if callable(signal.getsignal(signal.SIGTERM)) else None
+        for worker in () if self.is_closed else self.workers:
+            if (worker.owed or not worker.is_dismissed) and worker.process.exitcode not in harmless:
+                return worker.obituary()
+        return None
 
     def listen(self, seconds: float) -> None:
         """Wait at most this long for news from any worker. Raise RuntimeError if one has died."""
