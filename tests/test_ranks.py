@@ -176,6 +176,33 @@ def test_a_fault_ends_the_job_and_leaves_nothing(outcome_of, name, statuses, wor
     assert sorted(os.listdir(outcome.folder)) == ["err", "out", "stdin"]
 
 
+CLEANS_UP = """
+import os, signal, time
+heard = []
+signal.signal(int(os.environ["NUMBER"]), lambda *_: heard.append(1))
+print("ready")
+while not heard:
+    time.sleep(0.01)
+time.sleep(0.5)
+print(len(heard))
+"""
+
+
+@pytest.mark.parametrize("send, number", [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_a_signal_reaches_each_rank_once(tmp_path, send, number):
+    (script := tmp_path / "script.py").write_text(CLEANS_UP)
+    environment = os.environ | {"NUMBER": str(int(number))}
+    command = [*NPROC_RUN, script]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, start_new_session=True) as launcher:
+        try:
+            assert [launcher.stdout.readline() for _ in range(2)] == [b"ready\n"] * 2
+            send(launcher.pid, number)
+            assert launcher.communicate(timeout=60)[0].split() == [b"1", b"1"]
+        finally:
+            launcher.kill()
+    assert launcher.returncode == 0
+
+
 def misbehave(index, how):
     if index == 0:
         time.sleep(0 if how is None else 60)

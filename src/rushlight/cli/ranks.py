@@ -26,6 +26,33 @@ _ENTRY = os.path.join(os.path.dirname(__file__), "scripts", "rank.py")
 _SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 # Seconds before SIGKILL. A job that is asked to end may want to save its state.
 _PATIENCE_AFTER_FAILURE, _PATIENCE_AFTER_SIGNAL = 5.0, 30.0
+_TIME_TO_DIE = 0.2
+
+
+class _Bystander:
+    """An idle process beside the ranks. It dies of a signal that was sent to them all, as a terminal's Ctrl-C is.
+
+    Passing such a signal on would interrupt the ranks again while they clean up.
+    """
+
+    def __init__(self) -> None:
+        self._start()
+
+    def _start(self) -> None:
+        self._process = subprocess.Popen(["/bin/sh", "-c", "read -r line"], stdin=subprocess.PIPE)
+
+    def has_had(self, number: int) -> bool:
+        try:
+            code = self._process.wait(_TIME_TO_DIE)
+        except subprocess.TimeoutExpired:
+            return False
+        self.dismiss()
+        self._start()
+        return code == -number
+
+    def dismiss(self) -> None:
+        with self._process:  # This closes its input, which ends it.
+            pass
 
 
 class _Ranks:
@@ -35,7 +62,9 @@ class _Ranks:
         self._told: set[object] = set()
         self._status = 0
         self._signals: list[int] = []
+        self._unanswered: list[int] = []  # Signals that the ranks may not have had.
         self._deadline: float | None = None
+        self.bystander = _Bystander()
 
     def start(self, count: int, options: Sequence[str], program: list[str]) -> None:
         source = sys.stdin.buffer.read() if program[:1] == ["-"] else None
@@ -80,6 +109,9 @@ class _Ranks:
         while self._running:
             for line in wait(self._lines, 0.05 if len(self._lines) == len(self._running) else 0.005):
                 self._hear(line)
+            while self._unanswered:
+                if not self.bystander.has_had(number := self._unanswered.pop(0)):
+                    self.send(number)
             for rank, process in list(self._running.items()):
                 if (code := process.poll()) is not None:
                     self._note_end(rank, code)
@@ -125,8 +157,7 @@ class _Ranks:
         is_repeated = number == signal.SIGINT and number in self._signals
         self._signals.append(number)
         self._deadline = 0 if is_repeated else self._deadline or time.monotonic() + _PATIENCE_AFTER_SIGNAL
-        if number != signal.SIGINT or not _is_in_foreground():  # A terminal's Ctrl-C has reached the ranks already.
-            self.send(number)
+        self._unanswered.append(number)
 
 
 def run_ranks(count: int, options: Sequence[str], program: list[str]) -> NoReturn:
@@ -143,6 +174,7 @@ def run_ranks(count: int, options: Sequence[str], program: list[str]) -> NoRetur
         raise UsageError(f"--nproc: cannot run {count} ranks: {error.strerror}") from None
     finally:
         ranks.send(signal.SIGKILL)
+        ranks.bystander.dismiss()
     if status == -signal.SIGINT:  # A shell leaves its loop only for a command that the signal has killed.
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.raise_signal(signal.SIGINT)
@@ -157,11 +189,3 @@ def _free_port() -> int:
         except OSError:
             return 29500
         return int(probe.getsockname()[1])
-
-
-def _is_in_foreground() -> bool:
-    try:
-        with open("/dev/tty", "rb", buffering=0) as terminal:
-            return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    except OSError:
-        return False
