@@ -420,6 +420,9 @@ def check_bad_arguments():
         DDP(nn.Linear(2, 2), device_ids=[0])
     with pytest.raises(RuntimeError, match="uninitialized"):
         DDP(nn.LazyLinear(2))
+    (layer := nn.Linear(2, 2)).register_buffer("grid", torch.arange(4.0).expand(3, 4))
+    with pytest.raises(RuntimeError, match="single memory location"):
+        DDP(layer)
 
 
 @beyond

@@ -89,6 +89,7 @@ class DistributedDataParallel(Module, Joinable):
             if syncs_buffers or forward_sync_buffers is not None:
                 state |= self._kept(module.named_buffers())
             _require_alike(state, self.process_group)
+            _require_writable(state)
             broadcast_all(list(state.values()), 0, self.process_group)
         self._start_reducer()
 
@@ -314,6 +315,16 @@ def _require_alike(state: dict[str, Tensor], group: dist.ProcessGroup) -> None:
                     f"{_NAME} expects the same model on all ranks, but where rank 0 has {first[0]} ({first[1]}), "
                     f"rank {rank} has {other[0]} ({other[1]})"
                 )
+
+
+def _require_writable(state: dict[str, Tensor]) -> None:
+    """Or only the ranks that receive would raise, and the first would be out of step with them."""
+    for name, value in state.items():
+        if value.numel() and any(size > 1 and not step for size, step in zip(value.shape, value.stride(), strict=True)):
+            raise RuntimeError(
+                f"{_NAME}: {name} cannot take the first rank's values, since more than one element of it refers to a "
+                "single memory location. Clone it after expanding it"
+            )
 
 
 def _moved(item: Any, place: devices.device) -> Any:
