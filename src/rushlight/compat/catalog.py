@@ -24,6 +24,7 @@ OFFLOADING = "a budget spills what does not fit, and `autograd.graph.save_on_cpu
 DEVICES = "it runs on the CPU and on CUDA devices only"
 COPIES = "`nn.parallel.scatter`, `gather` and `Tensor.to` copy between devices, with gradients"
 OPERATORS = "it has neither PyTorch's registry of operators nor its C++ interface"
+MATRIX_DISTRIBUTIONS = "it has distributions over numbers and vectors, and none over matrices"
 PROFILING = "it has no profiler; cProfile and py-spy see its operations as Python calls"
 
 
@@ -94,6 +95,7 @@ CATALOG: dict[str, StandIn] = {
     "distributed.rpc": StandIn(names={"is_available": _no}, lacks=REMOTE_CALLS),
     "distributed.tensor": _SHARDED_TENSORS,
     "distributed.tensor.placement_types": _SHARDED_TENSORS,
+    "distributions.wishart": StandIn(lacks=MATRIX_DISTRIBUTIONS),
     "export": StandIn(lacks=TRACING),
     "fx": StandIn(names={"wrap": _as_given}, lacks=TRACING),
     "fx._symbolic_trace": StandIn(names={"is_fx_tracing": _no}, lacks=TRACING),
