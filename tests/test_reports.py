@@ -224,4 +224,4 @@ def test_what_is_read_back_keeps_its_kind(books, spilling):
     large = {key for each in held for key, size in zip(each[::2], each[1::2], strict=True) if size >= MIB / 4}
     others = [page["holdings"][key] for key in large if page["kinds"][page["holdings"][key]["kind"]] == "other"]
     assert all(each["line"] < 0 or "test_reports" not in page["lines"][each["line"]]["file"] for each in others)
-    assert device["spilled_bytes"] == memory.stats().spilled_bytes > before.spilled_bytes + 25 * MIB
+    assert device["spilled_bytes"] == memory.stats().spilled_bytes - before.spilled_bytes > 25 * MIB

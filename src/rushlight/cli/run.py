@@ -16,15 +16,13 @@ from rushlight.cli.errors import UsageError
 from rushlight.cli.launch import launch
 from rushlight.cli.rank import find_rank, path_for, say_once, tell_launcher_of_failure, write_whole_lines
 from rushlight.diagnose.ending import Ending
-from rushlight.diagnose.findings.finding import KINDS, NUMPY_WRITE, Finding
+from rushlight.diagnose.findings.finding import Finding, kinds_named
 from rushlight.diagnose.observation import Observation
 from rushlight.diagnose.source import printable, say
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import short_path
 from rushlight.memory.sizes import format_size
 from rushlight.memory.steward import Steward, on_first_eviction
-
-_IGNORABLE = (*KINDS, NUMPY_WRITE)
 
 _prefix = "rushlight: "  # Of all that this process says.
 
@@ -136,10 +134,10 @@ def report_paths(reports: Sequence[str]) -> list[str]:
 
 
 def _kinds(options: Sequence[str]) -> set[str]:
-    words = {word.strip().lower() for option in options for word in option.split(",")}
-    if unknown := words - {*_IGNORABLE, "all"}:
-        raise UsageError(f"--ignore: {min(unknown)!r} is none of {', '.join(_IGNORABLE)} and all")
-    return set(_IGNORABLE) if "all" in words else words
+    try:
+        return kinds_named(options)
+    except ValueError as error:
+        raise UsageError(f"--ignore: {error}") from None
 
 
 def _say_memory_is_short(steward: Steward) -> None:

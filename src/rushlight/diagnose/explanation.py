@@ -3,51 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
-import html
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from rushlight.diagnose import tables
+from rushlight.diagnose.heap.blocks import Block, size_of
+from rushlight.diagnose.heap.leftovers import Leftovers
 from rushlight.diagnose.heap.members import name_of
-from rushlight.diagnose.heap.paths import Path
-from rushlight.diagnose.heap.survey import Block, Survey, size_of
+from rushlight.diagnose.heap.session import is_interactive
+from rushlight.diagnose.heap.survey import NO_VARIABLE, Survey
 from rushlight.diagnose.heap.walk import MAX_OBJECTS
+from rushlight.diagnose.holders import Holder, holders_of
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.source import printable, source_line
+from rushlight.diagnose.tables import Row, holder_rows, shortened
 from rushlight.memory.allocator import Allocator
 from rushlight.memory.keeper import keeper
-from rushlight.memory.origin import NOWHERE, SPILLED, Site
+from rushlight.memory.origin import SPILLED, Site
 from rushlight.memory.sizes import format_size
 
-_ROWS = 8  # Of each table, when it is printed.
-_FEW = 3  # This many siblings are listed one by one.
-_STANDS_OUT = 4  # So is one that holds this many times the mean of the others, and has only a few rivals.
-
-
-@dataclasses.dataclass(frozen=True)
-class Holder:
-    path: str  # What to type to reach it, such as `memory[12]`; or a phrase, if nothing can be typed.
-    scope: str  # The function whose variable the path starts at, or "" for a global.
-    bytes: int
-    in_history: int  # The part of `bytes` that it holds through a graph, and that `detach()` would free.
-    alike: int  # How many paths this stands for. They differ from `path`, which holds the most, only in their indices.
-    line: str  # That made most of these bytes.
-
-    def __str__(self) -> str:
-        text = self.path + (f" and {self.alike - 1:,} like it" if self.alike > 1 else "")
-        return text + (f", in {self.scope}" if self.scope else "")
-
-    def _remark(self) -> str:
-        if not self.in_history:
-            return f"made at {self.line}" if self.line else ""
-        part = "" if self.in_history >= 0.99 * self.bytes else f"{format_size(self.in_history)} "
-        return f"{part}through the graph"
-
-
-class _Row(NamedTuple):
-    size: int
-    name: str
-    remark: str = ""
+_WORTH_A_NOTE = 1 / 100  # Of the memory, for what a prompt keeps.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -70,21 +45,16 @@ class Explanation:
     _store: str
     _source: dict[str, str]
     _caveat: str
+    _notes: list[str]
 
     def __repr__(self) -> str:
-        lines = [self._headline()]
+        lines = [self._headline(), *self._notes]
         for title, rows in self._tables():
-            lines += ["", title, *format_rows(rows)]
+            lines += ["", title, *tables.as_text(rows)]
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        parts = [f"<p>{html.escape(self._headline())}</p><table>"]
-        for title, rows in self._tables():
-            parts.append(f'<tr><th colspan="3" style="text-align:left">{title}</th></tr>')
-            for size, *texts in rows:
-                cells = "".join(f'<td style="text-align:left">{html.escape(printable(text))}</td>' for text in texts)
-                parts.append(f"<tr><td>{format_size(size)}</td>{cells}</tr>")
-        return "".join([*parts, "</table>"])
+        return tables.as_html([self._headline(), *self._notes], list(self._tables()))
 
     def _headline(self) -> str:
         evicted = f", and {format_size(self.evicted)} more is evicted" if self.evicted else ""
@@ -92,29 +62,15 @@ class Explanation:
         spilled = printable(f" {share} is spilled to {self._store}.") if self.spilled else ""
         return f"{format_size(self.total)} is in use on {self.device}{evicted}.{spilled}{self._caveat}"
 
-    def _tables(self) -> Iterator[tuple[str, list[_Row]]]:
+    def _tables(self) -> Iterator[tuple[str, list[Row]]]:
         if self.total:
-            yield "By kind", [_Row(size, kind) for kind, size in self.by_kind.items() if size]
-            yield "By holder", _shortened(holder_rows(self.by_holder))
-            yield "By line", _shortened([_Row(size, line, self._source[line]) for line, size in self.by_line.items()])
-            yield "By module", _shortened([_Row(size, module) for module, size in self.by_module.items()])
+            yield "By kind", [Row(size, kind) for kind, size in self.by_kind.items() if size]
+            yield "By holder", shortened(holder_rows(self.by_holder))
+            yield "By line", shortened([Row(size, line, self._source[line]) for line, size in self.by_line.items()])
+            yield "By module", shortened([Row(size, module) for module, size in self.by_module.items()])
         if self.spilled:
-            yield "Spilled, by kind", [_Row(size, kind) for kind, size in self.spilled_by_kind.items() if size]
-            yield "Spilled, by holder", _shortened(holder_rows(self.spilled_by_holder))
-
-
-def holder_rows(holders: list[Holder]) -> list[_Row]:
-    return [_Row(holder.bytes, str(holder), holder._remark()) for holder in holders]
-
-
-def format_rows(rows: list[_Row]) -> list[str]:
-    width = min(max((len(row.name) for row in rows if row.remark), default=0), 60)
-    return [printable(f"{format_size(size):>12}  {name:{width}}  {remark}").rstrip() for size, name, remark in rows]
-
-
-def _shortened(rows: list[_Row]) -> list[_Row]:
-    rest = rows[_ROWS:]
-    return rows if len(rest) <= 1 else [*rows[:_ROWS], _Row(sum(row.size for row in rest), f"{len(rest):,} others")]
+            yield "Spilled, by kind", [Row(size, kind) for kind, size in self.spilled_by_kind.items() if size]
+            yield "Spilled, by holder", shortened(holder_rows(self.spilled_by_holder))
 
 
 def explain(allocator: Allocator | None) -> Explanation:
@@ -125,7 +81,7 @@ def explain(allocator: Allocator | None) -> Explanation:
             each.drop_scratch()
         survey = Survey(thorough=True)  # Other threads wait, so that the account is of one moment.
         real = [each for each in keeper.allocators.values() if each.device != "meta"]
-        return summarise(survey, allocator or max(real, key=lambda each: _own_bytes(survey, each)))
+        return summarise(survey, Leftovers(survey), allocator or max(real, key=lambda each: _own_bytes(survey, each)))
 
 
 def _own_bytes(survey: Survey, allocator: Allocator) -> int:
@@ -133,16 +89,13 @@ def _own_bytes(survey: Survey, allocator: Allocator) -> int:
     return size_of(block for block in survey.kept(allocator) if block.origin is not SPILLED)
 
 
-def summarise(survey: Survey, allocator: Allocator) -> Explanation:
-    blocks, spilled, store = (
-        survey.resident(allocator),
-        survey.spilled(allocator),
-        keeper.stewards[allocator].spiller.store,
-    )
+def summarise(survey: Survey, leftovers: Leftovers, allocator: Allocator) -> Explanation:
+    blocks, spilled = survey.resident(allocator), survey.spilled(allocator)
+    store = keeper.stewards[allocator].spiller.store
     sites, modules = Counter[Site](), Counter[str]()
     names: dict[int, str] = {}
     for block in blocks:
-        sites[_site_of(block)] += block.size
+        sites[block.site] += block.size
         modules[_module_name(survey, block, names)] += block.size
     evicted = [block for block in survey.blocks.values() if block.is_evicted and block.allocator is allocator]
     return Explanation(
@@ -151,18 +104,35 @@ def summarise(survey: Survey, allocator: Allocator) -> Explanation:
         evicted=size_of(evicted),
         spilled=size_of(spilled),
         by_kind=_by_kind(blocks),
-        by_holder=holders_of(survey, blocks),
+        by_holder=holders_of(survey, blocks, leftovers),
         by_line={str(site): size for site, size in sites.most_common()},
         by_module=dict(modules.most_common()),
         spilled_by_kind=_by_kind(spilled),
-        spilled_by_holder=holders_of(survey, spilled),
+        spilled_by_holder=holders_of(survey, spilled, leftovers),
         _store=store.name if spilled and store is not None else "",
         _source={
-            str(site): source_line(site) if place <= _ROWS else ""
+            str(site): source_line(site) if place <= tables.ROWS else ""
             for place, (site, _) in enumerate(sites.most_common())
         },
         _caveat=f" The search for holders stopped after {MAX_OBJECTS:,} objects." if survey.walk.is_cut_short else "",
+        _notes=list(_notes(leftovers, blocks + spilled)),
     )
+
+
+def _notes(leftovers: Leftovers, blocks: list[Block]) -> Iterator[str]:
+    least = size_of(blocks) * _WORTH_A_NOTE
+    for leftover in leftovers.holding(blocks):
+        held = [block for block in blocks if leftover in leftovers.holding([block])]
+        size = size_of(held)
+        alone = size_of(block for block in held if block.leftover is leftover and len(leftovers.holding([block])) == 1)
+        if size >= least:
+            effect = "frees it" if alone == size else "lets go of it, but it has other holders too"
+            if 0 < alone < size:
+                effect = f"frees {format_size(alone)} of it, and the rest has other holders too"
+            yield f"{format_size(size)} is held by {leftover.name}: {leftover.fix} {effect}."
+    unnamed = size_of(block for block in blocks if block.holder.key is NO_VARIABLE)
+    if unnamed > least and is_interactive():
+        yield f"{format_size(unnamed)} has no variable. If an older error's traceback has it, gc.collect() frees it."
 
 
 def _by_kind(blocks: list[Block]) -> dict[str, int]:
@@ -170,10 +140,6 @@ def _by_kind(blocks: list[Block]) -> dict[str, int]:
     for block in blocks:
         kinds[block.kind] += block.size
     return {kind.label: size for kind, size in kinds.most_common()}
-
-
-def _site_of(block: Block) -> Site:
-    return NOWHERE if block.origin is SPILLED else block.origin[0]
 
 
 def _module_name(survey: Survey, block: Block, names: dict[int, str]) -> str:
@@ -189,35 +155,3 @@ def _module_name(survey: Survey, block: Block, names: dict[int, str]) -> str:
     if id(path) not in names:
         names[id(path)] = str(path)
     return names[id(path)]
-
-
-def holders_of(survey: Survey, blocks: list[Block]) -> list[Holder]:
-    return sorted(_holders(survey, blocks), key=lambda holder: -holder.bytes)
-
-
-def _holders(survey: Survey, blocks: list[Block]) -> Iterator[Holder]:
-    families: dict[int, dict[Path, list[Block]]] = defaultdict(lambda: defaultdict(list))
-    for block in blocks:
-        holder = block.holder if block.holder.is_typeable else block.holder.root
-        families[survey.patterns.of(holder)][holder].append(block)
-    for family in families.values():
-        sizes = {path: sum(block.size for block in held) for path, held in family.items()}
-        paths, rest = sorted(family, key=lambda path: -sizes[path]), sum(sizes.values())
-        for place, path in enumerate(paths):
-            others, rest = len(paths) - place - 1, rest - sizes[path]
-            has_rivals = others >= _FEW and 2 * sizes[paths[place + _FEW]] > sizes[path]
-            if path.is_typeable and (others < _FEW or (sizes[path] * others >= _STANDS_OUT * rest and not has_rivals)):
-                yield _holder(path, 1, family[path])
-            else:
-                alike = others + 1 if path.is_typeable else 1
-                yield _holder(path, alike, [block for each in paths[place:] for block in family[each]])
-                break
-
-
-def _holder(path: Path, alike: int, blocks: list[Block]) -> Holder:
-    sites = Counter[Site]()
-    for block in blocks:
-        sites[_site_of(block)] += block.size
-    ((site, _),) = sites.most_common(1)
-    in_history = sum(block.size for block in blocks if block.pile is not None)
-    return Holder(str(path), path.root.scope, sites.total(), in_history, alike, "" if site == NOWHERE else str(site))

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from rushlight.diagnose.guard import Guard
 
 Listener = TypeVar("Listener", bound=Callable[..., Any])
+Member = TypeVar("Member")
 
 
 class Subscriptions:
@@ -24,8 +25,11 @@ class Subscriptions:
 
     def add_unguarded(self, listeners: list[Listener], listener: Listener) -> None:
         """Cheaper. The event must come under the keeper's lock, or the listener bear several threads at once."""
-        listeners.append(listener)
-        self._undo.append(lambda: listeners.remove(listener) if listener in listeners else None)
+        self.add_member(listeners, listener)
+
+    def add_member(self, members: list[Member], member: Member) -> None:
+        members.append(member)
+        self._undo.append(lambda: members.remove(member) if member in members else None)
 
     def replace(self, owner: object, name: str, value: object) -> None:
         """Set an attribute until the end, or until the program sets it."""

@@ -6,9 +6,7 @@ from collections.abc import Collection, Sequence
 
 from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.findings.watch import Watch
-from rushlight.diagnose.source import printable, say
 from rushlight.memory.keeper import keeper
-from rushlight.memory.origin import short_path
 
 
 class Observation:
@@ -41,14 +39,7 @@ class Observation:
             return []
         from rushlight.diagnose.report import assembly, files
 
-        written = []
         with keeper.lock:  # Threads of the program may still be running.
             self.stop()
             report = assembly.summary(self._recorder, self._watch.findings.told, self._command, ending)
-            for path in self._reports:
-                try:
-                    files.write(path, self._recorder, report)
-                    written.append(path)
-                except OSError as error:
-                    say(printable(f"rushlight: cannot write {short_path(path)}: {error.strerror or error}"))
-        return written
+            return files.write_all(self._reports, self._recorder, report)

@@ -6,7 +6,7 @@ import contextlib
 import dataclasses
 import numbers
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight.backends.cuda import discovery as _discovery
@@ -20,6 +20,7 @@ from rushlight.memory.spill import settings as _spill
 
 if TYPE_CHECKING:
     from rushlight.diagnose.explanation import Explanation
+    from rushlight.diagnose.recording import Recording
 
 __all__ = [
     "OutOfMemoryError",
@@ -27,6 +28,9 @@ __all__ = [
     "budget",
     "empty_cache",
     "explain",
+    "forget_outputs",
+    "forget_traceback",
+    "record",
     "reset_peak_stats",
     "set_budget",
     "set_spill",
@@ -38,6 +42,9 @@ class _Diagnosis:
     """Filled in by the room of that name, which is above this one."""
 
     explain: ClassVar[Callable[[Allocator | None], Explanation]]
+    record: ClassVar[Callable[[Sequence[str | os.PathLike[str]], str | Iterable[str]], Recording]]
+    forget_outputs: ClassVar[Callable[[], None]]
+    forget_traceback: ClassVar[Callable[[], None]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,9 +123,28 @@ def stats(device: object = None) -> Stats:
 def explain(device: object = None) -> Explanation:
     """Who holds the memory of `device` now, by kind, module, line and variable. The default is the fullest device.
 
-    Print the result. It keeps no tensor alive, and finding it runs none of your code.
+    Print the result, or end a notebook's cell with it. It keeps no tensor alive, and finding it runs none of your code.
     """
     return _Diagnosis.explain(None if device is None else _allocator(device))
+
+
+def record(*files: str | os.PathLike[str], ignore: str | Iterable[str] = ()) -> Recording:
+    """Start to record memory and to watch for findings, as `rushlight run --report` does.
+
+    The result's `stop()` ends that, as does the end of a `with` block or the next call of this. Then `files` are
+    written, it shows as a page in a notebook, and its `save(path)` and `summary()` work. `ignore` is as `--ignore`.
+    """
+    return _Diagnosis.record(files, ignore)
+
+
+def forget_outputs() -> None:
+    """Let go of the results that a notebook or a prompt keeps: `Out`, `_`, `__`, `___` and `_1`, `_2` and so on."""
+    _Diagnosis.forget_outputs()
+
+
+def forget_traceback() -> None:
+    """Let go of the last error that a notebook or a prompt showed, whose frames keep their tensors for a debugger."""
+    _Diagnosis.forget_traceback()
 
 
 def reset_peak_stats(device: object = None) -> None:

@@ -15,6 +15,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__))) + os.sep
 _BUNDLED_SCRIPTS = os.path.join(_PACKAGE, "cli", "scripts", "")  # Users' kind of programs, such as the demo's.
 # Rushlight, the standard library, and the commands that pip puts beside the interpreter.
 _INSTALLED = (_PACKAGE, *(os.path.realpath(os.path.dirname(file)) + os.sep for file in (os.__file__, sys.executable)))
+_CELL = "Cell "
 _MAX_CODES = 50_000  # A program that compiles code without end must not leak it here.
 
 
@@ -25,7 +26,7 @@ class Site(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{short_path(self.file)}:{self.line}" if self.line else "a line outside the program"
+        return place(source_name(self.file), self.line) if self.line else "a line outside the program"
 
 
 NOWHERE = Site("", 0)
@@ -112,6 +113,10 @@ def is_users(file: str) -> bool:
     return not any(path[len(folder) :].partition(os.sep)[0] in _installed_in(folder) for folder in inside)
 
 
+def is_rushlights(module: object) -> bool:
+    return type(module) is str and module.partition(".")[0] == "rushlight"
+
+
 def _real(path: str) -> str:
     try:
         return os.path.realpath(path)
@@ -136,6 +141,28 @@ def claim(path: str) -> None:
     _claimed.append(os.path.realpath(path) + (os.sep if path.endswith(os.sep) else ""))
     is_users.cache_clear()
     _forget_codes()
+
+
+def ipython_shell() -> Any:
+    """The one that runs this process's cells, or None. Asking imports nothing."""
+    module = sys.modules.get("IPython.core.interactiveshell")
+    return getattr(getattr(module, "InteractiveShell", None), "_instance", None)
+
+
+def cell_name(file: str) -> str | None:
+    """Such as "Cell In[3]", if IPython made up the name `file` for a cell's code."""
+    describe = getattr(getattr(ipython_shell(), "compile", None), "format_code_name", None)
+    words = describe(file) if describe else None
+    return " ".join(words) if words else None
+
+
+def source_name(file: str) -> str:
+    return cell_name(file) or short_path(file)
+
+
+def place(name: str, line: int) -> str:
+    """A line of a file or of a cell, as editors and IPython write them."""
+    return f"{name}, line {line}" if name.startswith(_CELL) and name.endswith("]") else f"{name}:{line}"
 
 
 def short_path(file: str) -> str:

@@ -4,16 +4,25 @@ from __future__ import annotations
 
 import linecache
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from rushlight.diagnose.source import printable, say
-from rushlight.memory.origin import Site, short_path
+from rushlight.memory.origin import Site, place, source_name
 
 KINDS = ("leak", "view", "cycle", "idle", "cut", "untrained", "typo")
 NUMPY_WRITE = "numpy-write"  # An error and not a finding, but it is silenced in the same ways.
 
 _SILENCER = re.compile(r"#.*\brushlight:\s*ignore\b(?:\[([^\]]*)\])?")
+
+
+def kinds_named(options: Iterable[str]) -> set[str]:
+    """Each option is a kind, several with commas between them, or "all"."""
+    known = *KINDS, NUMPY_WRITE
+    words = {word.strip().lower() for option in options for word in str(option).split(",")}
+    if unknown := words - {*known, "all"}:
+        raise ValueError(f"{min(unknown)!r} is none of {', '.join(known)} and all")
+    return set(known) if "all" in words else words
 
 
 class Finding(NamedTuple):
@@ -25,8 +34,8 @@ class Finding(NamedTuple):
     fix: str
 
     def __str__(self) -> str:
-        place = f"{short_path(self.site.file) or '<unknown>'}:{self.site.line}"
-        return f"{printable(f'{place}: {self.kind}: {self.message}')}\n    fix: {printable(self.fix)}"
+        where = place(source_name(self.site.file) or "<unknown>", self.site.line)
+        return f"{printable(f'{where}: {self.kind}: {self.message}')}\n    fix: {printable(self.fix)}"
 
 
 class Findings:

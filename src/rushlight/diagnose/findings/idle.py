@@ -14,8 +14,9 @@ from rushlight.core.tensor import Tensor
 from rushlight.diagnose.findings.detector import Detector
 from rushlight.diagnose.findings.finding import Finding
 from rushlight.diagnose.findings.reading import may_be_read_later
+from rushlight.diagnose.heap.blocks import Block, size_of
 from rushlight.diagnose.heap.paths import common_ancestor
-from rushlight.diagnose.heap.survey import Block, Survey, size_of
+from rushlight.diagnose.heap.survey import Survey
 from rushlight.diagnose.inspector import Occasion
 from rushlight.diagnose.kinds import Kind
 from rushlight.diagnose.listening import Subscriptions

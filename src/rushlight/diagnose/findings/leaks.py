@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from rushlight.core import events
 from rushlight.core.node import Node, Pass
 from rushlight.core.tensor import Tensor
+from rushlight.diagnose.crowd import Crowd
 from rushlight.diagnose.findings.detector import Detector
 from rushlight.diagnose.findings.finding import Finding
 from rushlight.diagnose.findings.training import Trainer
@@ -21,7 +22,6 @@ from rushlight.diagnose.heap.piles import LEAST_TURNS, Mark, Pile
 from rushlight.diagnose.heap.survey import Survey
 from rushlight.diagnose.inspector import Occasion
 from rushlight.diagnose.listening import Subscriptions
-from rushlight.diagnose.shortage import Crowd
 
 _MANY_STEPS = 32  # A pile that has outlived this many is no window of recent steps.
 _MANY_RETAINING_PASSES = 512  # With no optimizer in sight, and a graph that could still be used, it takes more.

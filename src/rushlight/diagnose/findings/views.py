@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from rushlight.diagnose.crowd import Crowd
 from rushlight.diagnose.findings.detector import Detector
 from rushlight.diagnose.findings.finding import Finding
+from rushlight.diagnose.heap.blocks import size_of
 from rushlight.diagnose.heap.slivers import FIX, Slivers, find_slivers
-from rushlight.diagnose.heap.survey import Survey, size_of
+from rushlight.diagnose.heap.survey import Survey
 from rushlight.diagnose.inspector import Occasion
 from rushlight.diagnose.listening import Subscriptions
-from rushlight.diagnose.shortage import Crowd
 from rushlight.memory.origin import Origin, Site
 
 _MANY, _SOME_BYTES = 8, 8 << 20

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from typing import ClassVar
 
 from rushlight.diagnose.findings.cuts import Cuts
 from rushlight.diagnose.findings.cycles import Cycles
@@ -21,6 +22,8 @@ _DETECTORS = (Leaks, Views, Cycles, Idle, Cuts, Untrained, Typos, NumpyWrites)
 
 
 class Watch:
+    running: ClassVar[list[Watch]] = []
+
     def __init__(self, ignored: Collection[str] = ()) -> None:
         self.findings, self.inspector, self._training = Findings(ignored), Inspector(), Training()
         shared = self.findings, self.inspector, self._training
@@ -32,6 +35,7 @@ class Watch:
         return bool(self._detectors)
 
     def start(self) -> None:
+        self._subscriptions.add_member(Watch.running, self)
         for listener in (self.inspector, self._training, *self._detectors):
             listener.listen(self._subscriptions)
 

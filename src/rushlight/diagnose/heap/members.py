@@ -104,6 +104,10 @@ def variables_of(frame: types.FrameType) -> list[tuple[str, object]]:
     return found
 
 
+def scope_of(code: types.CodeType) -> str:
+    return f"{code.co_qualname.replace('.<locals>', '')}()"
+
+
 def attributes(fields: dict[Any, Any]) -> Iterator[Member]:
     for name, value in list(dict.items(fields)):
         if id(type(value)) not in _ATOMS and type(name) is str:

@@ -6,8 +6,7 @@ from collections.abc import Sequence
 
 from rushlight.diagnose.heap.roots import walk_program
 from rushlight.diagnose.heap.walk import Walk
-
-_LISTED = 3
+from rushlight.diagnose.source import LISTED, listed
 
 
 def list_parameters(parameters: Sequence[object], walk: Walk | None = None) -> tuple[str, str]:
@@ -16,8 +15,6 @@ def list_parameters(parameters: Sequence[object], walk: Walk | None = None) -> t
     paths = {tensor.identity: path for tensor, path in walk.tensors}
     names = [
         walk.owners[id(each)][1] if id(each) in walk.owners else str(paths.get(id(each), "a parameter"))
-        for each in parameters[:_LISTED]
+        for each in parameters[:LISTED]
     ]
-    rest = len(parameters) - len(names)
-    *others, last = [*names, f"{rest:,} more"] if rest else names
-    return str(paths.get(id(parameters[0]), "")), f"{', '.join(others)} and {last}" if others else last
+    return str(paths.get(id(parameters[0]), "")), listed(names, len(parameters))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TypeAlias
 
 # How a step is written: {0} is the path so far, and {1} the key.
 ATTRIBUTE, ITEM = "{0}.{1}", "{0}[{1!r}]"
@@ -65,6 +66,9 @@ class Root(Path):
     def __init__(self, name: str, scope: str = "", is_typeable: bool = True, is_users: bool = False) -> None:
         super().__init__(None, "", name)
         self.scope, self.is_typeable, self.is_users = scope, is_typeable, is_users
+
+
+Roots: TypeAlias = list[tuple[Path, object]]
 
 
 def phrase(text: str) -> Root:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import NamedTuple
 
+from rushlight.diagnose.heap.blocks import Block
 from rushlight.diagnose.heap.paths import Path, common_ancestor
-from rushlight.diagnose.heap.survey import Block, Survey
+from rushlight.diagnose.heap.survey import Survey
 from rushlight.diagnose.kinds import Kind
 from rushlight.memory.origin import Site
 from rushlight.memory.sizes import format_size

@@ -14,7 +14,7 @@ from rushlight.diagnose.report import document
 from rushlight.diagnose.report.journal import Journal, Key
 from rushlight.diagnose.report.recorder import Recorder
 from rushlight.diagnose.source import source_around, source_line
-from rushlight.memory.origin import NOWHERE, SPILLED, Site, short_path
+from rushlight.memory.origin import NOWHERE, SPILLED, Site, cell_name, source_name
 
 Item = TypeVar("Item")
 
@@ -34,7 +34,7 @@ def summary(recorder: Recorder, findings: Sequence[Finding], command: list[str],
         "findings": [
             {
                 "kind": each.kind,
-                "file": each.site.file,
+                "file": cell_name(each.site.file) or each.site.file,
                 "line": each.site.line,
                 "holder": each.holder,
                 "bytes": each.size,
@@ -50,15 +50,16 @@ def summary(recorder: Recorder, findings: Sequence[Finding], command: list[str],
 def _device(recorder: Recorder, journal: Journal) -> document.DeviceRecord:
     allocator = journal.allocator
     by_kind = recorder.peak_by_kind(allocator.device)
+    evicted, recomputed, spilled = journal.traffic()
     return {
         "name": allocator.device,
         "peak_bytes": sum(by_kind.values()),
-        "peak_reserved_bytes": max(allocator.peak_reserved, sum(by_kind.values())),  # The program may reset the peaks.
+        "peak_reserved_bytes": journal.peak_reserved,
         "peak_by_kind": by_kind,
         "budget_bytes": allocator.budget,
-        "evicted_bytes": allocator.evicted_bytes,
-        "recomputed_bytes": allocator.recomputed_bytes,
-        "spilled_bytes": allocator.spilled_bytes,
+        "evicted_bytes": evicted,
+        "recomputed_bytes": recomputed,
+        "spilled_bytes": spilled,
     }
 
 
@@ -113,7 +114,7 @@ def page(recorder: Recorder, report: document.Report) -> document.Page:
     return {
         "report": report,
         "kinds": [kind.label for kind in Kind],
-        "lines": [{"file": short_path(site.file), "line": site.line, "source": source_line(site)} for site in sites],
+        "lines": [{"file": source_name(site.file), "line": site.line, "source": source_line(site)} for site in sites],
         "holdings": holdings,
         "timelines": timelines,
         "graph": {"nodes": nodes, "omitted": omitted, "saved_bytes": recorder.graph.saved_bytes},

@@ -14,7 +14,7 @@ PHASES = ("forward", "backward", "optimizer")  # "forward" is all that is outsid
 
 class FindingRecord(TypedDict):
     kind: str
-    file: str
+    file: str  # Or a cell, such as "Cell In[3]".
     line: int
     holder: str  # Empty where no variable applies.
     bytes: int
@@ -37,6 +37,7 @@ class DeviceRecord(TypedDict):
 class Report(TypedDict):
     version: int
     command: list[str]
+    stretch: NotRequired[str]  # Of a recording: the lines at which it started and stopped.
     outcome: Literal["finished", "failed", "interrupted"]
     error: str | None  # The exception's type and message, which may have many lines.
     seconds: float

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight.diagnose.report.document import GraphNode, Line, Page
 from rushlight.diagnose.source import printable
+from rushlight.memory.origin import place
 from rushlight.memory.sizes import format_size
 
 _LONGEST_LINE = 120
@@ -41,8 +42,8 @@ def _describe(node: GraphNode, lines: list[Line]) -> list[str]:
         parts.append(node["module"])
     if node["line"] >= 0:
         line = lines[node["line"]]
-        place = f"{line['file']}:{line['line']}"
-        parts.append(place if len(place) <= _LONGEST_LINE else "…" + place[1 - _LONGEST_LINE :])
+        where = place(line["file"], line["line"])
+        parts.append(where if len(where) <= _LONGEST_LINE else "…" + where[1 - _LONGEST_LINE :])
     return parts
 
 

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 
 from rushlight.diagnose.report import assembly, document
 from rushlight.diagnose.report.recorder import Recorder
+from rushlight.diagnose.source import printable, say
+from rushlight.memory.origin import short_path
 from rushlight.serialization.atomic import replacing
 
 SUFFIXES = (".html", ".json", ".dot", ".pickle")
 
 
-def checked_path(path: str) -> str:
+def checked_path(path: str | os.PathLike[str]) -> str:
     """`path` in full, since the program may change directory. Raises ValueError now, rather than after a long run."""
+    path = os.fspath(path)
     full = os.path.abspath(os.path.expanduser(path))
     folder = os.path.dirname(full)
     if not full.lower().endswith(SUFFIXES):
@@ -31,6 +35,18 @@ def write(path: str, recorder: Recorder, report: document.Report) -> None:
     content = _render(os.path.splitext(path)[1].lower() or os.path.basename(path).lower(), recorder, report)
     with replacing(path) as file:
         file.write(content)
+
+
+def write_all(paths: Sequence[str], recorder: Recorder, report: document.Report) -> list[str]:
+    """Return those that could be written. One that cannot must cost no other, nor hide the program's own error."""
+    written = []
+    for path in paths:
+        try:
+            write(path, recorder, report)
+            written.append(path)
+        except OSError as error:
+            say(printable(f"rushlight: cannot write {short_path(path)}: {error.strerror or error}"))
+    return written
 
 
 def _render(suffix: str, recorder: Recorder, report: document.Report) -> bytes:

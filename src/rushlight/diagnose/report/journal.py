@@ -59,6 +59,12 @@ class Moment(NamedTuple):
     span: int  # The allocations that it stands for.
 
 
+class Buffer(NamedTuple):
+    number: int
+    size: int
+    site: Site
+
+
 class Chunk:
     """Entries in flat columns. With an object for each, the garbage collector took longer than all the recording."""
 
@@ -127,6 +133,10 @@ def _merged(first: Moment, second: Moment) -> Moment:
     return (second if second.total > first.total else first)._replace(span=first.span + second.span)
 
 
+def _traffic(allocator: Allocator) -> tuple[int, int, int]:
+    return allocator.evicted_bytes, allocator.recomputed_bytes, allocator.spilled_bytes
+
+
 class Journal:
     """A lease's `note` is its kind. That is known only later, so entries wait a while before they are booked.
 
@@ -135,6 +145,9 @@ class Journal:
 
     def __init__(self, allocator: Allocator, stage: Stage) -> None:
         self.allocator, self._stage = allocator, stage
+        self.peak_reserved = allocator.reserved  # The allocator's own may be older, or be reset by the program.
+        self._traffic_before = _traffic(allocator)
+        self.left: list[Buffer] = []  # What was alive when it was closed.
         self._chunk = Chunk(0)
         self._waiting = deque([self._chunk])
         self.recent = deque([self._chunk], maxlen=_TRACED_CHUNKS)
@@ -157,6 +170,8 @@ class Journal:
         chunk.details += details
         chunk.numbers += (number,)
         chunk.changes += (lease.size,)
+        if allocator.reserved > self.peak_reserved:
+            self.peak_reserved = allocator.reserved
 
     def freed(self, lease: Lease) -> None:
         chunk = self._chunk
@@ -223,6 +238,14 @@ class Journal:
         if len(coarse) > _MAX_COARSE:
             self._coarse = [*map(_merged, coarse[::2], coarse[1::2]), *coarse[len(coarse) // 2 * 2 :]]
             self._stride *= 2
+
+    def close(self) -> None:
+        self.allocator.collect()
+        self.left = [Buffer(lease.number, lease.size, lease.origin[0]) for lease in self.allocator.leases()]
+
+    def traffic(self) -> list[int]:
+        """The bytes evicted, recomputed and spilled since it was opened."""
+        return list(map(operator.sub, _traffic(self.allocator), self._traffic_before))
 
     def moments(self, stride: int = 1) -> list[Moment]:
         """`stride` applies to both ends. A large one is quick, and still finds the peak."""

@@ -16,23 +16,27 @@ from string import Template
 from rushlight.diagnose.report.document import DeviceRecord, FindingRecord, Page, Report
 from rushlight.diagnose.report.payload import pack
 from rushlight.diagnose.source import printable
+from rushlight.memory.origin import place
 from rushlight.memory.sizes import format_size
 
 _SCRIPTS = ("text.js", "viewport.js", "chart.js", "gestures.js", "moment.js", "memory.js", "lanes.js", "graph.js")
+_LINKS = '<nav><a href="#findings">Findings</a><a href="#memory">Memory</a><a href="#graph">Graph</a></nav>'
+_FRAME = "width:100%;height:1000px;box-sizing:border-box;border:1px solid #8886;border-radius:6px;resize:vertical"
 _LONGEST_LINE = 400
 _LONGEST_MESSAGE = 20_000
 _OPEN_FINDINGS = 3  # The rest start folded, so that the chart stays near.
 
 
-def render(page: Page) -> str:
+def render(page: Page, is_framed: bool = False) -> str:
     report = page["report"]
     style = _asset("page.css")
     script = "\n".join(['"use strict";', *map(_asset, _SCRIPTS), _asset("start.js")])
-    command = shlex.join(report["command"])
+    command = report.get("stretch") or shlex.join(report["command"])
     return Template(_asset("page.html")).substitute(
         policy=f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
         "base-uri 'none'; form-action 'none'",
         style=style,
+        links="" if is_framed else _LINKS,  # In a frame they would lead to the notebook's own address.
         script=script,
         title=_text(command, 80),
         command=_text(command, 2000),
@@ -44,6 +48,12 @@ def render(page: Page) -> str:
         findings=_findings(report["findings"]),
         payload=pack(page),
     )
+
+
+def render_framed(page: Page) -> str:
+    """For a notebook's cell. The frame keeps the two pages' styles and scripts from each other."""
+    content = html.escape(render(page, is_framed=True))
+    return f'<iframe title="Memory report" sandbox="allow-scripts" style="{_FRAME}" srcdoc="{content}"></iframe>'
 
 
 def _asset(name: str) -> str:
@@ -104,7 +114,7 @@ def _finding(finding: FindingRecord, is_open: bool) -> str:
     listing = f'<div class="listing">{source}</div>' if source else ""
     return f"""<details class="finding"{" open" if is_open else ""}>
 <summary><b class="kind">{_text(finding["kind"])}</b>
-<code class="place">{_text(finding["file"])}:{finding["line"]}</code> {holder} {size}</summary>
+<code class="place">{place(_text(finding["file"]), finding["line"])}</code> {holder} {size}</summary>
 <div class="body"><div><p class="message">{_paragraphs(finding["message"])}</p>
 <p class="fix"><b>Fix</b> <span>{_paragraphs(finding["fix"])}</span></p></div>{listing}</div>
 </details>"""

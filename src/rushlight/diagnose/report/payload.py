@@ -10,6 +10,7 @@ from pathlib import PureWindowsPath
 
 from rushlight.diagnose.report.document import PHASES, Page, Timeline
 from rushlight.diagnose.source import printable
+from rushlight.memory.origin import place
 
 _LONGEST_TEXT = 300
 _TIMELINE_BYTES = 4_000_000  # For all devices together, deflated. One full timeline always fits.
@@ -19,8 +20,8 @@ def pack(page: Page) -> str:
     names = _short_names({line["file"] for line in page["lines"]})
     lines = [
         {
-            "place": f"{_text(names[line['file']])}:{line['line']}",
-            "path": f"{_text(line['file'])}:{line['line']}",
+            "place": place(_text(names[line["file"]]), line["line"]),
+            "path": place(_text(line["file"]), line["line"]),
             "source": _text(line["source"].strip()),
         }
         for line in page["lines"]

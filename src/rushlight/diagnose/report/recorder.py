@@ -13,8 +13,9 @@ from rushlight.core import events
 from rushlight.core.node import Node, Pass
 from rushlight.core.saved import Saved
 from rushlight.core.tensor import Tensor
+from rushlight.diagnose.heap.blocks import Block
 from rushlight.diagnose.heap.paths import Path, common_ancestor
-from rushlight.diagnose.heap.survey import Block, Survey
+from rushlight.diagnose.heap.survey import Survey
 from rushlight.diagnose.heap.walk import parameters_of, state_of
 from rushlight.diagnose.inspector import Inspector, Occasion
 from rushlight.diagnose.kinds import Kind
@@ -92,8 +93,8 @@ class Recorder:
 
     def stop(self) -> None:
         with keeper.lock:
-            for journal in self.journals.values():
-                journal.allocator.collect()
+            for journal in self.journals.values() if self._subscriptions else ():
+                journal.close()
             self._subscriptions.end()
 
     def peak_by_kind(self, device: str) -> dict[str, int]:

@@ -10,11 +10,10 @@ import pickle
 import time
 from typing import Any
 
-from rushlight.diagnose.report.journal import Journal
+from rushlight.diagnose.report.journal import Buffer, Journal
 from rushlight.diagnose.report.recorder import Recorder
 from rushlight.diagnose.source import source_line
-from rushlight.memory.allocator import Lease
-from rushlight.memory.origin import NOWHERE, Site
+from rushlight.memory.origin import NOWHERE, Site, cell_name
 
 _PROTOCOL = 4  # The viewer's own unpickler knows no later one.
 _LARGE = 1 << 20
@@ -31,7 +30,7 @@ class _Snapshot:
         self._frames: dict[tuple[Site, ...], list[dict[str, Any]]] = {}
         self._epoch = time.time() - time.perf_counter()
 
-    def add_device(self, journal: Journal, live: list[Lease]) -> None:
+    def add_device(self, journal: Journal) -> None:
         self._buffers, trace, now = {}, [], 0.0
         for chunk in journal.recent:
             for number, change in zip(chunk.numbers, chunk.changes, strict=True):
@@ -43,7 +42,7 @@ class _Snapshot:
                     buffer = self._buffer(max(number, ~number), abs(change), site, caller)
                     event = {"addr": buffer["address"], "size": abs(change), "stream": 0, "frames": buffer["frames"]}
                     trace += [event | {"action": action, "time_us": round(now * 1e6)} for action in actions]
-        self.segments += [self._segment(lease, len(self.traces)) for lease in live if lease.size]
+        self.segments += [self._segment(each, len(self.traces)) for each in journal.left if each.size]
         self.traces.append(trace)
 
     def _buffer(self, number: int, size: int, *sites: Site) -> dict[str, Any]:
@@ -51,14 +50,15 @@ class _Snapshot:
             if sites not in self._frames:
                 known = [each for each in dict.fromkeys(sites) if each.line]
                 self._frames[sites] = [
-                    {"filename": each.file, "line": each.line, "name": source_line(each)} for each in known
+                    {"filename": cell_name(each.file) or each.file, "line": each.line, "name": source_line(each)}
+                    for each in known
                 ]
             self._buffers[number] = {"address": self._next_address, "frames": self._frames[sites]}
             self._next_address += size
         return self._buffers[number]
 
-    def _segment(self, lease: Lease, device: int) -> dict[str, Any]:
-        size, buffer = lease.size, self._buffer(lease.number, lease.size, lease.origin[0])
+    def _segment(self, left: Buffer, device: int) -> dict[str, Any]:
+        size, buffer = left.size, self._buffer(*left)
         return buffer | {
             "device": device,
             "stream": 0,
@@ -75,7 +75,7 @@ def render(recorder: Recorder) -> bytes:
     count = max((int(name.partition(":")[2]) + 1 for name in recorder.journals if name != "cpu"), default=0)
     for name in (*(f"cuda:{index}" for index in range(count)), "cpu"):
         if journal := recorder.journals.get(name):
-            snapshot.add_device(journal, journal.allocator.leases())
+            snapshot.add_device(journal)
         else:
             snapshot.traces.append([])
     return pickle.dumps({"segments": snapshot.segments, "device_traces": snapshot.traces}, _PROTOCOL)
