@@ -1,5 +1,10 @@
 cmake_minimum_required(VERSION 3.18)
-project(rushlight LANGUAGES CXX)
+
+include(csrc/requirements.cmake)
+require_supported_system()
+project(rushlight LANGUAGES NONE)
+require_compiler()
+require_python()
 
 option(RUSHLIGHT_WERROR "Treat compiler warnings as errors" OFF)
 option(RUSHLIGHT_SANITIZE "Stop at any bad address or undefined behaviour; see .ci/sanitize" OFF)
@@ -10,7 +15,6 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-find_package(Python REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(Threads REQUIRED)
 
 if(RUSHLIGHT_SANITIZE)
@@ -46,11 +50,18 @@ function(add_kernels isa)
   target_compile_options(_kernels_${isa} PRIVATE ${ARGN})
 endfunction()
 
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor ${CMAKE_OSX_ARCHITECTURES})  # A Mac may build for the other kind.
+endif()
+
+if(processor MATCHES ";")
+  message(FATAL_ERROR "Rushlight builds for one processor at a time, not for ${processor}. Set ARCHFLAGS=\"-arch arm64\".")
+elseif(processor MATCHES "x86_64|AMD64")
   add_kernels(baseline)
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx2 -mfma -mavx512f -mavx512dq -mavx512bw -mavx512vl)
-elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+elseif(processor MATCHES "aarch64|arm64")
   add_kernels(neon)
 else()
   add_kernels(baseline)
