@@ -101,8 +101,27 @@ RUSHLIGHT_INLINE void keep_order() {
 #endif
 }
 
+// Unlike `splat`, it does no arithmetic, which could change a pair that reads as a NaN.
+RUSHLIGHT_INLINE Vec<uint32_t> broadcast_bits(const float& value) {
+  uint32_t bits;
+  std::memcpy(&bits, &value, sizeof bits);
+  return splat(bits);
+}
+
+// With kPaired, each float holds two bfloat16. Assembly needs no compiler flag, which would let such instructions
+// into code that runs on every processor with AVX-512.
+template <bool kPaired, class T>
+RUSHLIGHT_INLINE Vec<T> add_product(Vec<T> sum, const T& a, Vec<T> b) {
+  if constexpr (kPaired) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(b), "v"(broadcast_bits(a)));
+    return sum;
+  } else {
+    return sum + a * b;
+  }
+}
+
 // Fills the tile of c at (row, col).
-template <class T, int kRows, int kVectors>
+template <class T, bool kPaired, int kRows, int kVectors>
 RUSHLIGHT_INLINE void multiply_tile(const T* a, int64_t a_row_stride, int64_t a_step, const T* b, int64_t b_step,
                                     int64_t depth, const Matrix<T>& c, const Matrix<const T>& addend, int64_t row,
                                     int64_t col) {
@@ -128,7 +147,7 @@ RUSHLIGHT_INLINE void multiply_tile(const T* a, int64_t a_row_stride, int64_t a_
       // When a vector is a whole cache line, b flows out of L2 faster than the processor prefetches it.
       if (kSide == kLine<T> && i == 0) __builtin_prefetch(b + 8 * kTileCols<T> + j);
       if (i % 2 == 0 && j == 0) keep_order();
-      sum += a[i * a_row_stride] * load(b + j);
+      sum = add_product<kPaired, T>(sum, a[i * a_row_stride], load(b + j));
     });
   }
 
@@ -151,7 +170,7 @@ RUSHLIGHT_INLINE void multiply_tile(const T* a, int64_t a_row_stride, int64_t a_
 }
 
 // Fills the tiles of kRows rows of c, from the column `first` to `last`.
-template <class T, int kRows, int kVectors>
+template <class T, bool kPaired, int kRows, int kVectors>
 void multiply_strip(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t depth, const Matrix<T>& c,
                     const Matrix<const T>& addend, int64_t row, int64_t first, int64_t last) {
   const T* const left = a.data + row / kTileRows * a.panel_stride;
@@ -166,18 +185,18 @@ void multiply_strip(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t dep
         __builtin_prefetch(left + a.panel_stride + offset, 0, 2);
       }
     }
-    multiply_tile<T, kRows, kVectors>(left, a.row_stride, a.step, right, b.step, depth, c, addend, row, col);
+    multiply_tile<T, kPaired, kRows, kVectors>(left, a.row_stride, a.step, right, b.step, depth, c, addend, row, col);
   }
 }
 
-template <class T, int... kIndex>
+template <class T, bool kPaired, int... kIndex>
 constexpr auto list_strips(std::integer_sequence<int, kIndex...>) {
-  return std::array{&multiply_strip<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return std::array{&multiply_strip<T, kPaired, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
 }
 
-template <class T>
+template <class T, bool kPaired>
 auto strip_kernel(int64_t rows, int64_t vectors) {
-  static constexpr auto kAll = list_strips<T>(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
+  static constexpr auto kAll = list_strips<T, kPaired>(std::make_integer_sequence<int, kTileRows * kTileVectors>{});
   return kAll[(rows - 1) * kTileVectors + vectors - 1];
 }
 
@@ -232,14 +251,14 @@ RightPanels<T> pack_right(Matrix<const T> b, T* room) {
   return right_packed<T>(room, b.rows);
 }
 
-template <class T>
+template <class T, bool kPaired>
 void multiply_panels(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t depth, const Matrix<T>& c,
                      const Matrix<const T>& addend) {
   const int64_t whole = c.cols / kTileCols<T> * kTileCols<T>, last_vectors = ceil_div(c.cols - whole, kLanes<T>);
   for (int64_t row = 0; row < c.rows; row += kTileRows) {
     const int64_t rows = std::min<int64_t>(kTileRows, c.rows - row);
-    if (whole) strip_kernel<T>(rows, kTileVectors)(a, b, depth, c, addend, row, 0, whole);
-    if (last_vectors) strip_kernel<T>(rows, last_vectors)(a, b, depth, c, addend, row, whole, c.cols);
+    if (whole) strip_kernel<T, kPaired>(rows, kTileVectors)(a, b, depth, c, addend, row, 0, whole);
+    if (last_vectors) strip_kernel<T, kPaired>(rows, last_vectors)(a, b, depth, c, addend, row, whole, c.cols);
   }
 }
 
@@ -290,5 +309,10 @@ void gemm(Matrix<const T> a, Matrix<const T> b, Matrix<T> c, Matrix<const T> add
 
 RUSHLIGHT_INSTANTIATE(float);
 RUSHLIGHT_INSTANTIATE(double);
+
+#if defined(__AVX512F__)
+template void multiply_panels<float, true>(const LeftPanels<float>&, const RightPanels<float>&, int64_t,
+                                           const Matrix<float>&, const Matrix<const float>&);
+#endif
 
 }  // namespace rushlight

@@ -116,8 +116,8 @@ RightPanels<T> pack_right(Matrix<const T> b, T* room);
 
 // c = addend + a b, where a has `depth` columns. The addend is `{}` to overwrite c, c itself to accumulate, or a bias
 // with a stride of zero. Any strides are right; contiguous rows of c, and of the addend unless its col_stride is zero,
-// are fast.
-template <class T>
+// are fast. kPaired is for pairs.h.
+template <class T, bool kPaired = false>
 void multiply_panels(const LeftPanels<T>& a, const RightPanels<T>& b, int64_t depth, const Matrix<T>& c,
                      const Matrix<const T>& addend);
 

@@ -6,6 +6,7 @@
 #include "kernels/bind.h"
 #include "kernels/copy_tile.h"
 #include "kernels/gemm.h"
+#include "kernels/pairs.h"
 #include "kernels/parallel.h"
 
 namespace rushlight {
@@ -210,6 +211,9 @@ Matrix<const float> widen(Matrix<const BFloat16> from, float* room) {
 void multiply_by(Method method, Matrix<const BFloat16> a, Matrix<const BFloat16> b, Matrix<float> sum,
                  Matrix<const float> addend, float* scratch) {
   if (method == Method::Dots) return multiply_by_dots(a, b, sum, addend);
+  if constexpr (kMayHavePairs) {
+    if (method == Method::Tiles && has_quick_pairs()) return multiply_pairs(a, b, sum, addend, scratch);
+  }
   // What is used only once must not leave L1 on its way.
   const int64_t depth = std::min<int64_t>(a.cols, method == Method::Streaming ? 16 : kWidenedDepth);
   float* const right_room = scratch + widened_size(a.rows, depth);
