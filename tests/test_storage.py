@@ -1,8 +1,12 @@
 """Storages, `set_` and DLPack."""
 
 import copy
+import ctypes
 import gc
 import pickle
+import re
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -74,6 +78,29 @@ def test_a_slice_of_a_mapped_file_is_aligned_and_counted(tmp_path, books):
     (tmp_path / "bytes").write_bytes(bytes(5000))
     part = rushlight.UntypedStorage.from_file(tmp_path / "bytes", nbytes=5000)[3:4099]
     assert (books.allocated, part.data_ptr() % 16) == (4096, 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_slices_of_a_mapped_file_leave_its_pages_behind(tmp_path):
+    def resident_kib():
+        return int(re.search(rf"{re.escape(str(path))}\n(?s:.*?)Rss: +(\d+)", Path("/proc/self/smaps").read_text())[1])
+
+    (path := tmp_path / "bytes").write_bytes(b"\7" * (8 << 20))
+    storage = rushlight.UntypedStorage.from_file(path, nbytes=8 << 20)
+    assert storage[3:][-1] == 7 and resident_kib() < 1024
+    assert storage[5] == 7
+
+
+@pytest.mark.parametrize("way", ["item", "tensor", "numpy", "address"])
+def test_slices_of_a_mapped_file_undo_no_write(tmp_path, way):
+    (tmp_path / "bytes").write_bytes(bytes(10_000))
+    storage = rushlight.UntypedStorage.from_file(tmp_path / "bytes", nbytes=10_000)
+    tensor = rushlight.empty(0, dtype=rushlight.uint8).set_(storage)
+    if way == "address":
+        ctypes.memset(storage.data_ptr() + 5000, 9, 1)
+    else:
+        (storage if way == "item" else tensor if way == "tensor" else tensor.numpy())[5000] = 9
+    assert [storage[1:][4999] for _ in range(2)] == [9, 9]
 
 
 def test_a_write_through_a_storage_does_not_change_what_is_replayed(books):

@@ -16,6 +16,7 @@ from rushlight.core import devices, dtypes
 from rushlight.core.spec import MAX_DIMS, Spec
 from rushlight.core.storage import Counter, Storage
 from rushlight.core.tensor import Tensor, new_tensor
+from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import here
 from rushlight.memory.values import Value
 from rushlight.ops import creation, exchange
@@ -173,7 +174,7 @@ class UntypedStorage(StorageHandle):
 
     __module__ = "rushlight.storage"
     dtype = dtypes.uint8
-    _is_file = False
+    _mapping: mmap.mmap | None = None  # Of a file that writes do not reach.
 
     def __new__(cls, *args: Any, device: Any = None) -> UntypedStorage:
         return _allocate(args, dtypes.uint8, device)
@@ -190,16 +191,26 @@ class UntypedStorage(StorageHandle):
                     raise RuntimeError(f"from_file: {os.fspath(filename)!r} has {size} bytes, fewer than {nbytes}")
                 file.truncate(nbytes)
             access = mmap.ACCESS_WRITE if shared else mmap.ACCESS_COPY
-            buffer = np.frombuffer(mmap.mmap(file.fileno(), nbytes, access=access), np.uint8)
+            mapping = mmap.mmap(file.fileno(), nbytes, access=access)
+        buffer = np.frombuffer(mapping, np.uint8)
         if shared:
             return untyped(exchange.from_numpy(buffer)._storage, devices.CPU)
         made = over_private_memory(buffer)
-        made._is_file = True
+        made._mapping = mapping
         return made
 
     def _part(self, index: slice) -> Tensor:
+        if self._mapping is None:
+            return super()._part(index)
         # safetensors cuts each weight out of a mapped file. A copy is aligned, and is counted by the budget.
-        return self.as_tensor()[index].clone() if self._is_file else super()._part(index)
+        source, storage = self.as_tensor()[index], self._storage
+        part, start = source.clone(), source._offset // mmap.PAGESIZE * mmap.PAGESIZE
+        with keeper.lock:
+            # The process would otherwise hold the file beside its copies. Dropping a page would undo a write to it.
+            is_clean = not storage.writes and storage.fixed is None and storage.value.exposure is None
+            if is_clean and part.numel() and start < len(self._mapping):
+                self._mapping.madvise(mmap.MADV_DONTNEED, start, source._offset - start + source._spec.span)
+        return part
 
     def _like(self, elements: Tensor) -> UntypedStorage:
         return untyped(elements._storage, elements.device)
