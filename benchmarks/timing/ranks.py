@@ -22,7 +22,7 @@ def main(name, address):
     dist.init_process_group("gloo")
     torch.manual_seed(dist.get_rank())
     model, batch, optimizer = WORKLOADS[name]()
-    replica = DistributedDataParallel(model)
+    replica = DistributedDataParallel(model, find_unused_parameters=name == "pinn")  # Its last bias has no gradient.
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(address)
         with connection.makefile("rw") as calls:
