@@ -82,7 +82,7 @@ def main():
         learning_rate=1e-3,
         logging_steps=1,
         save_steps=options.save_steps,
-        dataloader_pin_memory=torch.cuda.is_available(),
+        use_cpu=not torch.cuda.is_available(),  # Without it, several ranks on a CPU would each train alone.
     )
     trainer = Trainer(model, arguments, train_dataset=samples[:-held_out], eval_dataset=samples[-held_out:])
     trainer.train(resume_from_checkpoint=options.resume)

@@ -25,6 +25,8 @@ DEVICES = "it runs on the CPU and on CUDA devices only"
 COPIES = "`nn.parallel.scatter`, `gather` and `Tensor.to` copy between devices, with gradients"
 OPERATORS = "it has neither PyTorch's registry of operators nor its C++ interface"
 MATRIX_DISTRIBUTIONS = "it has distributions over numbers and vectors, and none over matrices"
+DATA_PIPES = "an `IterableDataset` does what a DataPipe does"
+SWAPPING = "a view knows its base as a Python object, which a swap would mislead; assign to `.data`"
 PROFILING = "it has no profiler; cProfile and py-spy see its operations as Python calls"
 
 
@@ -62,6 +64,7 @@ _SHARDING_MODULES = "_composable", "_functional_collectives", "_shard", "device_
 
 CATALOG: dict[str, StandIn] = {
     "_C": StandIn("native"),
+    "_C._nn": StandIn("native_nn"),
     "_custom_ops": StandIn(lacks=OPERATORS),
     "_dynamo": _COMPILER,
     "_dynamo.config": StandIn(names={"cache_size_limit": 8, "recompile_limit": 8, "suppress_errors": False}),
@@ -120,6 +123,7 @@ CATALOG: dict[str, StandIn] = {
     "types": StandIn("annotations"),
     "utils._pytree": StandIn("pytree"),
     "utils.cpp_extension": StandIn(names={"CUDA_HOME": None, "ROCM_HOME": None}, lacks=OPERATORS),
+    "utils.data.datapipes": StandIn(lacks=DATA_PIPES),
     "utils.mobile_optimizer": StandIn(lacks=TRACING),
     "version": StandIn(
         names={"__version__": API_VERSION, "debug": False, "hip": None, "xpu": None}
@@ -145,6 +149,7 @@ ABSENT: dict[str, dict[str, str]] = {
     "distributed.algorithms._checkpoint.checkpoint_wrapper": {"offload_wrapper": OFFLOADING},
     "distributed.optim": {"DistributedOptimizer": REMOTE_CALLS, "PostLocalSGDOptimizer": AVERAGING},
     "ops": dict.fromkeys(("aten", "higher_order", "prims", "profiler", "quantized", "torchvision"), OPERATORS),
+    "utils": {"swap_tensors": SWAPPING},
 }
 
 ABSENT_METHODS = dict.fromkeys(("to_sparse", "to_sparse_coo", "to_sparse_csr", "sparse_mask"), SPARSE)

@@ -56,8 +56,8 @@ def _error(device: str, message: str, requested: int, unevictable: int, needed: 
 
 
 def _opening(device: str) -> str:
-    # Libraries that retry with a smaller batch look for PyTorch's first four words.
-    return f"CUDA out of memory. On {device}," if device.startswith("cuda") else f"{device} out of memory:"
+    # Libraries that retry with a smaller batch look for "CUDA out of memory.", or for " out of memory." alone.
+    return f"CUDA out of memory. On {device}," if device.startswith("cuda") else f"{device} out of memory. Rushlight"
 
 
 def full(device: str, capacity: int, requested: int, allocated: int, note: str) -> OutOfMemoryError:
