@@ -11,6 +11,7 @@ import sys
 import threading
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -176,6 +177,12 @@ def test_another_threads_variable():
     finally:
         done.set()
         thread.join()
+
+
+def test_a_pool_works_for_the_line_that_waits_for_it():
+    with ThreadPoolExecutor(1) as pool:
+        tensor, line = pool.submit(torch.empty, SIZE // 4).result(), line_here()
+    assert holder_of(tensor.nbytes).line.endswith(line)
 
 
 def test_a_view_and_an_array_hold_the_whole_storage():

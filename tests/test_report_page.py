@@ -13,7 +13,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from rushlight.diagnose.report import dot
-from rushlight.diagnose.report.page import render
+from rushlight.diagnose.report.page import render, render_framed
 
 MIB = 2**20
 KINDS = ["weights", "gradients", "optimizer state", "saved for backward", "other"]
@@ -387,3 +387,17 @@ def test_dot_keeps_users_text_as_text():
 def test_dot_without_a_graph():
     drawn = drawn_by_graphviz(sample(graph={"nodes": [], "omitted": 0, "saved_bytes": 0}))
     assert drawn == {"step": ["No backward pass ran"]}
+
+
+def test_in_a_notebooks_cell_it_draws_and_cannot_reach_the_notebook(browser):
+    page, problems = sample(MARKUP), []
+    page["lines"][1]["file"] = "Cell In[7]"
+    with browser.new_page(viewport={"width": 1000, "height": 1100}) as tab:
+        tab.on("pageerror", problems.append)
+        tab.on("console", lambda message: problems.append(message.text))
+        tab.set_content(f"<title>notebook</title>{render_framed(page)}")
+        frame = tab.frame_locator("iframe")
+        expect(frame.locator("#holdings")).to_contain_text("Cell In[7], line 6")
+        expect(frame.locator(".message")).to_have_text(MARKUP + "History piles up.")
+        assert tab.evaluate("document.querySelector('iframe').contentDocument") is None
+        assert tab.locator("body > *").count() == 1 and frame.locator("a").count() == 0 and not problems

@@ -1,9 +1,11 @@
 """`rushlight run --report`: what is recorded, and the files that are written. test_report_page.py has the page."""
 
+import inspect
 import json
 import pickle
 import pickletools
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -225,3 +227,68 @@ def test_what_is_read_back_keeps_its_kind(books, spilling):
     others = [page["holdings"][key] for key in large if page["kinds"][page["holdings"][key]["kind"]] == "other"]
     assert all(each["line"] < 0 or "test_reports" not in page["lines"][each["line"]]["file"] for each in others)
     assert device["spilled_bytes"] == memory.stats().spilled_bytes - before.spilled_bytes > 25 * MIB
+
+
+def leak(steps=40):
+    model = nn.Linear(64, 64)
+    optimizer, total = torch.optim.SGD(model.parameters()), 0
+    for _ in range(steps):
+        loss = model(torch.ones(4, 64)).mean()
+        loss.backward()
+        optimizer.step()
+        total += loss
+
+
+RECORDINGS = """
+import os, pickle, rushlight, rushlight as torch
+from rushlight import memory
+{leak}
+with memory.budget("3MiB"):  # None of this may count.
+    rows = [torch.ones(2**18) for _ in range(8)]
+del rows
+torch.ones(2**24)
+memory.empty_cache()
+kept = torch.nn.Linear(512, 512, bias=False)
+with memory.record("first.json", "first.html") as first:
+    leak()
+    if not os.fork():
+        raise SystemExit
+    os.wait()
+try:
+    with memory.record("failed.json", ignore="leak, view"):
+        leak()
+        raise KeyError("lost")
+except KeyError:
+    pass
+later = torch.ones(2**20)
+first.save("first.pickle")
+memory.record("replaced.json")
+memory.record("unstopped.json")
+"""
+
+
+def test_recordings_of_stretches(spilling):
+    Path("train.py").write_text(RECORDINGS.format(leak="nn = torch.nn\n" + inspect.getsource(leak)))
+    result = subprocess.run([*RUN, "train.py"], capture_output=True, text=True)
+    assert result.returncode == 0 and result.stderr.count("leak: `total`") == 1, result.stderr
+    first, failed, replaced, unstopped = (
+        json.loads(Path(f"{name}.json").read_text()) for name in ("first", "failed", "replaced", "unstopped")
+    )
+    assert (first["outcome"], first["steps"], first["command"]) == ("finished", 40, ["train.py"])
+    assert [each["holder"] for each in first["findings"]] == ["total"]
+    assert re.fullmatch(r"From train.py:\d+", first["stretch"]) and first["stretch"] in Path("first.html").read_text()
+    (device,) = first["devices"]
+    assert device["spilled_bytes"] == device["evicted_bytes"] == 0 and " spilled\n" in result.stderr
+    assert MIB < device["peak_by_kind"]["weights"] <= device["peak_reserved_bytes"] < 2 * MIB
+    assert max(each["total_size"] for each in pickle.loads(Path("first.pickle").read_bytes())["segments"]) == MIB
+    assert (failed["outcome"], failed["findings"]) == ("failed", []) and "KeyError: 'lost'" in failed["error"]
+    assert replaced["operations"] == unstopped["operations"] == 0 and unstopped["peak_bytes"] == 5 * MIB
+
+
+def test_a_recording_refuses_what_it_cannot_do():
+    with pytest.raises(ValueError, match=r"must end in \.html"):
+        memory.record(Path("run.txt"))
+    with pytest.raises(ValueError, match="'leek' is none of"):
+        memory.record(ignore=["leek"])
+    result = run("import rushlight; rushlight.memory.record()", "--report", "r.json", "--ignore", "all")
+    assert "is already recording" in result.stderr and json.loads(Path("r.json").read_text())["steps"] == 50

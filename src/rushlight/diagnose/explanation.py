@@ -126,9 +126,11 @@ def _notes(leftovers: Leftovers, blocks: list[Block]) -> Iterator[str]:
         size = size_of(held)
         alone = size_of(block for block in held if block.leftover is leftover and len(leftovers.holding([block])) == 1)
         if size >= least:
-            effect = "frees it" if alone == size else "lets go of it, but it has other holders too"
-            if 0 < alone < size:
-                effect = f"frees {format_size(alone)} of it, and the rest has other holders too"
+            effect = f"frees {format_size(alone)} of it, and the rest has other holders too"
+            if alone >= size * (1 - _WORTH_A_NOTE):
+                effect = "frees it"
+            elif not alone:
+                effect = "lets go of it, but it has other holders too"
             yield f"{format_size(size)} is held by {leftover.name}: {leftover.fix} {effect}."
     unnamed = size_of(block for block in blocks if block.holder.key is NO_VARIABLE)
     if unnamed > least and is_interactive():

@@ -52,7 +52,7 @@ def as_html(paragraphs: list[str], tables: list[tuple[str, list[Row]]]) -> str:
     parts = ['<div class="tex2jax_ignore mathjax_ignore">', *(f"<p>{_escaped(each)}</p>" for each in paragraphs)]
     parts.append('<table style="margin:0;border:0;border-collapse:collapse;table-layout:auto">')
     for title, rows in tables:
-        parts.append(_html_row(f'<th colspan="4" style="{_CELL};padding-top:12px">{_escaped(title)}</th>'))
+        parts.append(_html_row(f'<th colspan="3" style="{_CELL};padding-top:12px">{_escaped(title)}</th>'))
         total = sum(row.size for row in rows) or 1
         parts += [_html_row(_html_cells(row, row.size / total)) for row in rows]
     return "".join([*parts, "</table></div>"])
@@ -66,8 +66,8 @@ def _html_cells(row: Row, share: float) -> str:
     return (
         f'<td style="{_CELL};text-align:right;white-space:nowrap">{format_size(row.size)}</td>'
         f'<td style="{_CELL}"><div style="width:80px"><div style="{_BAR};width:{share:.1%}"></div></div></td>'
-        f'<td style="{_CELL}"><code style="{_CODE}">{_escaped(row.name)}</code></td>'
-        f'<td style="{_CELL};opacity:0.75"><code style="{_CODE}">{_escaped(row.remark)}</code></td>'
+        f'<td style="{_CELL}"><code style="{_CODE};margin-right:1.5em">{_escaped(row.name)}</code> '
+        f'<code style="{_CODE};display:inline-block;opacity:0.7">{_escaped(row.remark)}</code></td>'
     )
 
 

@@ -16,6 +16,7 @@ _BUNDLED_SCRIPTS = os.path.join(_PACKAGE, "cli", "scripts", "")  # Users' kind o
 # Rushlight, the standard library, and the commands that pip puts beside the interpreter.
 _INSTALLED = (_PACKAGE, *(os.path.realpath(os.path.dirname(file)) + os.sep for file in (os.__file__, sys.executable)))
 _CELL = "Cell "
+_POOLED = "ThreadPoolExecutor"  # How the names of its threads start.
 _MAX_CODES = 50_000  # A program that compiles code without end must not leak it here.
 
 
@@ -81,7 +82,17 @@ def here(own_frames: int = 1) -> Origin:
                 site = sites[frame.f_lasti] = Site(frame.f_code.co_filename, frame.f_lineno or 0)
                 return site, running.call
         frame = frame.f_back
+    if running.home is NOWHERE and threading.current_thread().name.startswith(_POOLED):
+        return _main_threads_site(), running.call
     return running.home, running.call
+
+
+def _main_threads_site() -> Site:
+    """A library's pool works for the line that waits for it, as when transformers loads weights."""
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return NOWHERE if frame is None else Site(frame.f_code.co_filename, frame.f_lineno or 0)
 
 
 def _classify(code: CodeType) -> dict[int, Site] | None:

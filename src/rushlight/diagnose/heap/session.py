@@ -61,6 +61,10 @@ def _is_for_results(name: object) -> bool:
     return type(name) is str and (name in _RECENT or _NUMBERED.fullmatch(name) is not None)
 
 
+def _recent_first(name: str) -> tuple[bool, str]:
+    return name not in _RECENT, name
+
+
 def _numbered_outputs(shell: Any) -> dict[int, object]:
     outputs: dict[int, object] = shell.user_ns.get("_oh", {})
     return outputs
@@ -78,8 +82,8 @@ def _output_roots() -> Roots:
     if shell is None:
         return roots
     out, names = Root("Out"), automatic_names(shell.user_ns)
-    roots += [(Path(out, ITEM, key, varies=True), value) for key, value in list(_numbered_outputs(shell).items())]
-    roots += [(Root(name), shell.user_ns.get(name)) for name in sorted(names, key=lambda name: (len(name), name))]
+    roots += [(Path(out, ITEM, key), value) for key, value in list(_numbered_outputs(shell).items())]
+    roots += [(Root(name), shell.user_ns.get(name)) for name in sorted(names, key=_recent_first)]
     hidden = [value for name, value in list(shell.user_ns_hidden.items()) if _is_for_results(name)]
     hidden += [getattr(shell.displayhook, name, None) for name in _RECENT]
     hidden.append(getattr(shell.last_execution_result, "result", None))
