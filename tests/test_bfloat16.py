@@ -50,6 +50,35 @@ def test_pointwise_kernels_round_once(shape):
         assert (bits(function(a, b, row, column)) == bits(wide.bfloat16())).all()
 
 
+@pytest.mark.parametrize("shape", [(5, 3), (70, 1031), (3, 7, 21)])
+@pytest.mark.parametrize("smoothing", [0, 0.2])
+def test_losses_and_norms_round_their_gradients_once(shape, smoothing):
+    x, weight = narrow(*shape), narrow(shape[1]).abs()
+    target = x.argmax(1)
+    x = x.scatter(1, target.unsqueeze(1), 12.0)  # So that the target's probability rounds to 1.
+    target[0] = -100
+
+    for function in (
+        lambda x, weight: F.cross_entropy(x, target, label_smoothing=smoothing),
+        lambda x, weight: F.cross_entropy(x, target, weight, reduction="none", label_smoothing=smoothing),
+        lambda x, weight: F.layer_norm(x.movedim(1, -1), weight.shape, weight),
+    ):
+        found = []
+        for dtype in torch.bfloat16, torch.float32:
+            leaf = x.detach().to(dtype).requires_grad_()
+            out = function(leaf, weight.to(dtype))
+            out.backward(torch.ones_like(out))
+            found.append(torch.cat([out.detach().flatten(), leaf.grad.flatten()]).float())
+        torch.testing.assert_close(*found, rtol=2**-8, atol=1e-6)
+
+
+def test_cross_entropy_makes_no_wide_copy_of_the_logits(books):
+    logits, target = narrow(256, 8192).requires_grad_(), torch.arange(256)
+    with books.cap(books.allocated + 5 * MIB):  # The gradient takes 4.
+        F.cross_entropy(logits, target).backward()
+    assert (logits.grad.argmin(1) == target).all()
+
+
 @pytest.mark.parametrize("name", ["SGD", "AdamW"])
 def test_optimizers_round_once_and_copy_nothing(name, books):
     weights = [narrow(MIB + 3)]

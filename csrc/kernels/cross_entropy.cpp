@@ -15,16 +15,16 @@ enum Reduction : int64_t { kNone, kMean, kSum };  // As in backends/cpu/tuned/cr
 
 constexpr int64_t kMaxTasks = 256;
 
-template <class T>
+template <class S, class T = Wide<S>>
 class Problem {
  public:
   const int64_t classes, positions;
-  const T* const weights;
+  const S* const weights;
 
   Problem(const Array& x, const Array& target, const Array& weight, int64_t ignore_index)
       : classes(x.shape[1]),
         positions(target.numel()),
-        weights(weight.data<T>()),
+        weights(weight.data<S>()),
         targets_(target.data<int64_t>()),
         ignore_index_(ignore_index),
         lines_(x, 1),
@@ -35,7 +35,7 @@ class Problem {
 
   bool counts(int64_t position) const { return targets_[position] != ignore_index_; }
   int64_t target(int64_t position) const { return targets_[position]; }
-  T weight(int64_t position) const { return weights ? weights[target(position)] : 1; }
+  T weight(int64_t position) const { return weights ? T{weights[target(position)]} : 1; }
 
   // Checks every target, and returns what a mean divides by.
   double checked_total_weight() const {
@@ -61,7 +61,7 @@ class Problem {
     const int64_t begin = task * grain_, end = std::min(begin + grain_, lines_.groups());
     lines_.visit(begin, end, [&](auto line, int64_t offset, int64_t position) {
       const auto start = [&](const Array& array) {
-        return array.data<T>() + (by_rows_ ? row_offset(array, position) : offset);
+        return array.data<S>() + (by_rows_ ? row_offset(array, position) : offset);
       };
       body(line, start, position);
     });
@@ -90,8 +90,9 @@ class Problem {
 // `normalizers` gets the peak of each position, and then each `log_total`.
 void cross_entropy(int64_t reduction, int64_t ignore_index, double smoothing, const Array& x, const Array& target,
                    const Array& weight, const Array& out, const Array& normalizers) {
-  with_float_type(x.dtype, [&]<class T>(T) {
-    const Problem<T> problem(x, target, weight, ignore_index);
+  with_stored_type(x.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
+    const Problem<S> problem(x, target, weight, ignore_index);
     const double total_weight = problem.checked_total_weight();
     const T on_target = static_cast<T>(1 - smoothing), on_each = static_cast<T>(smoothing / problem.classes);
     double sums[kMaxTasks];
@@ -99,7 +100,7 @@ void cross_entropy(int64_t reduction, int64_t ignore_index, double smoothing, co
     parallel_tasks(problem.tasks(), INT32_MAX, [&](int64_t task, int) {
       double sum = 0;
       problem.visit(task, [&](auto line, auto start, int64_t first) {
-        const T* logits = start(x);
+        const S* logits = start(x);
         const auto normalizer = LogSumExp<T>::of(line, logits);
         line.write(normalizers.data<T>() + first, normalizer.peak);
         line.write(normalizers.data<T>() + problem.positions + first, normalizer.log_total);
@@ -114,7 +115,7 @@ void cross_entropy(int64_t reduction, int64_t ignore_index, double smoothing, co
             const T below_peak = normalizer.peak[lane] - logits[problem.target_offset(position, lane)];
             loss = on_target * problem.weight(position) * (below_peak + normalizer.log_total[lane]) - spread[lane];
           }
-          if (reduction == kNone) out.data<T>()[position] = loss;
+          if (reduction == kNone) out.data<S>()[position] = S(loss);
           sum += loss;
         }
       });
@@ -124,18 +125,19 @@ void cross_entropy(int64_t reduction, int64_t ignore_index, double smoothing, co
     if (reduction == kNone) return;
     double total = 0;
     for (int64_t task = 0; task < problem.tasks(); ++task) total += sums[task];
-    *out.data<T>() = static_cast<T>(reduction == kMean ? total / total_weight : total);
+    *out.data<S>() = S(static_cast<T>(reduction == kMean ? total / total_weight : total));
   });
 }
 
 void cross_entropy_backward(int64_t reduction, int64_t ignore_index, double smoothing, const Array& grad,
                             const Array& x, const Array& target, const Array& weight, const Array& normalizers,
                             const Array& out) {
-  with_float_type(x.dtype, [&]<class T>(T) {
-    const Problem<T> problem(x, target, weight, ignore_index);
+  with_stored_type(x.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
+    const Problem<S> problem(x, target, weight, ignore_index);
     // The targets are checked again, because a write through `.data` may have changed them.
     const double total_weight = problem.checked_total_weight();
-    const T shared_grad = static_cast<T>(*grad.data<T>() / (reduction == kMean ? total_weight : 1));
+    const T shared_grad = static_cast<T>(*grad.data<S>() / (reduction == kMean ? total_weight : 1));
     const T on_target = static_cast<T>(1 - smoothing), on_each = static_cast<T>(smoothing / problem.classes);
     double all_weights = problem.weights ? 0 : problem.classes;
     for (int64_t c = 0; problem.weights && c < problem.classes; ++c) all_weights += problem.weights[c];
@@ -143,23 +145,32 @@ void cross_entropy_backward(int64_t reduction, int64_t ignore_index, double smoo
     parallel_tasks(problem.tasks(), INT32_MAX, [&](int64_t task, int) {
       problem.visit(task, [&](auto line, auto start, int64_t first) {
         // The gradient is `mass` times the probabilities, less that mass as it lies on the smoothed target.
+        const S *logits = start(x), *weights = problem.weights;
         T target_mass[kLanes<T>] = {}, incoming[kLanes<T>] = {};
+        T target_logit[kLanes<T>] = {}, target_weight[kLanes<T>] = {};
         for (int lane = 0; lane < line.width; ++lane) {
           if (!problem.counts(first + lane)) continue;
-          incoming[lane] = reduction == kNone ? grad.data<T>()[first + lane] : shared_grad;
-          target_mass[lane] = incoming[lane] * on_target * problem.weight(first + lane);
+          incoming[lane] = reduction == kNone ? T{grad.data<S>()[first + lane]} : shared_grad;
+          target_logit[lane] = logits[problem.target_offset(first + lane, lane)];
+          target_weight[lane] = problem.weight(first + lane);
+          target_mass[lane] = incoming[lane] * on_target * target_weight[lane];
         }
         const Vec<T> class_mass = line.read(incoming) * on_each;
         const Vec<T> mass = line.read(target_mass) + class_mass * static_cast<T>(all_weights);
-        const T *logits = start(x), *saved = normalizers.data<T>() + first, *weights = problem.weights;
+        const T* saved = normalizers.data<T>() + first;
         const LogSumExp<T> normalizer{line.read(saved), line.read(saved + problem.positions)};
-        T* to = start(out);
+        const auto gradient = [&](Vec<T> logit, Vec<T> wanted) {
+          return exp_below_peak(normalizer.log_probability(logit)) * mass - wanted;
+        };
+        S* to = start(out);
         line.each([&](auto at) {
-          const Vec<T> wanted = weights ? class_mass * at.load_along(weights) : class_mass;
-          at.store(to, exp_below_peak(normalizer.log_probability(at.load(logits))) * mass - wanted);
+          at.store(to, gradient(at.load(logits), weights ? class_mass * at.load_along(weights) : class_mass));
         });
+        // Worked out again, since a probability near 1 that has been rounded to bfloat16 would cancel to nothing.
+        const Vec<T> of_target =
+            gradient(line.read(target_logit), class_mass * line.read(target_weight)) - line.read(target_mass);
         for (int lane = 0; lane < line.width; ++lane) {
-          if (problem.counts(first + lane)) to[problem.target_offset(first + lane, lane)] -= target_mass[lane];
+          if (problem.counts(first + lane)) to[problem.target_offset(first + lane, lane)] = S(of_target[lane]);
         }
       });
     });

@@ -9,13 +9,14 @@ namespace {
 // Normalises rows of `length` elements.
 void layer_norm(int64_t length, double eps, bool centered, const Array& x, const Array& weight, const Array& bias,
                 const Array& out) {
-  with_float_type(x.dtype, [&]<class T>(T) {
+  with_stored_type(x.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
     const auto rows = [&](int64_t begin, int64_t end) RUSHLIGHT_FLATTEN {
       const Row<T> row{length};
-      const T *scale = weight.data<T>(), *shift = bias.data<T>();
+      const S *scale = weight.data<S>(), *shift = bias.data<S>();
       for (int64_t r = begin; r < end; ++r) {
-        const T* from = x.data<T>() + r * length;
-        T* to = out.data<T>() + r * length;
+        const S* from = x.data<S>() + r * length;
+        S* to = out.data<S>() + r * length;
         const auto moments = Moments<T>::of(row, from, centered);
         const Vec<T> inverse = inverse_deviation(moments.variance, eps);
         row.each([&](auto at) {
@@ -33,7 +34,8 @@ void layer_norm(int64_t length, double eps, bool centered, const Array& x, const
 void layer_norm_backward(int64_t tasks, double eps, bool centered, const Array& grad, const Array& x,
                          const Array& weight, const Array& grad_x, const Array& grad_weight, const Array& grad_bias,
                          Scratch scratch) {
-  with_float_type(x.dtype, [&]<class T>(T) {
+  with_stored_type(x.dtype, [&]<class S>(S) {
+    using T = Wide<S>;
     const int64_t length = grad_weight.numel(), rows = x.numel() / length;
     T* const partial = scratch.take<T>(2 * length * (tasks - 1));
     const auto weight_sums = [&](int64_t task) {
@@ -43,13 +45,14 @@ void layer_norm_backward(int64_t tasks, double eps, bool centered, const Array& 
 
     parallel_tasks(tasks, INT32_MAX, [&](int64_t task, int) RUSHLIGHT_FLATTEN {
       const Row<T> row{length};
-      const T *scale = weight.data<T>(), n = static_cast<T>(length);
+      const S* scale = weight.data<S>();
+      const T n = static_cast<T>(length);
       T *weight_sum = weight_sums(task), *bias_sum = bias_sums(task);
       std::fill_n(weight_sum, length, 0);
       std::fill_n(bias_sum, length, 0);
       for (int64_t r = rows * task / tasks, end = rows * (task + 1) / tasks; r < end; ++r) {
-        const T *from = x.data<T>() + r * length, *incoming = grad.data<T>() + r * length;
-        T* to = grad_x.data<T>() + r * length;
+        const S *from = x.data<S>() + r * length, *incoming = grad.data<S>() + r * length;
+        S* to = grad_x.data<S>() + r * length;
         const auto moments = Moments<T>::of(row, from, centered);
         const auto deviation = [&](auto at) { return at.load(from) - moments.mean; };
         const auto scaled = [&](auto at) { return scale ? at.load(incoming) * at.load(scale) : at.load(incoming); };

@@ -8,6 +8,7 @@
 #include <cstdint>
 
 #include "kernels/array.h"
+#include "kernels/bfloat16.h"
 #include "kernels/simd.h"
 #include "kernels/vector_math.h"
 
@@ -30,6 +31,14 @@ struct Lanes {
   void store(T* to, Vec<T> value) const {
     count == kLanes<T> ? rushlight::store(to + offset, value) : store_first(to + offset, value, count);
   }
+
+  Vec<float> load(const BFloat16* from) const {
+    return count == kLanes<T> ? load_wide(from + offset) : load_wide(from + offset, count);
+  }
+
+  void store(BFloat16* to, Vec<float> value) const {
+    count == kLanes<T> ? store_rounded(to + offset, value) : store_rounded(to + offset, value, count);
+  }
 };
 
 // `length` adjacent elements, or `pieces` such runs that start `pitch` apart.
@@ -40,7 +49,7 @@ struct Row {
 
   struct Place : Lanes<T> {
     // From an array with one value for each index along the line.
-    Vec<T> load_along(const T* from) const { return this->load(from); }
+    Vec<T> load_along(const auto* from) const { return this->load(from); }
   };
 
   // For arrays with one value for each line.
@@ -72,7 +81,7 @@ struct Row {
   }
 
   // Of a row in one piece. It may miss a NaN.
-  Vec<T> largest(const T* from) const {
+  Vec<T> largest(const auto* from) const {
     const auto element = [&](Place at) { return at.load(from); };
     const auto larger = [](Vec<T> a, Vec<T> b) { return max(a, b); };
     return splat(fold_lanes<T>(fold(0, length, -kInfinity<T>, element, larger), larger));
@@ -110,14 +119,14 @@ struct Columns {
   struct Place : Lanes<T> {
     int64_t index, ahead;
 
-    Vec<T> load(const T* from) const { return Lanes<T>::load(prefetched(from)); }
-    void store(T* to, Vec<T> value) const { Lanes<T>::store(prefetched(to), value); }
-    Vec<T> load_along(const T* from) const { return splat(from[index]); }
+    Vec<T> load(const auto* from) const { return Lanes<T>::load(prefetched(from)); }
+    void store(auto* to, Vec<T> value) const { Lanes<T>::store(prefetched(to), value); }
+    Vec<T> load_along(const auto* from) const { return splat<T>(from[index]); }
 
     template <class Pointer>
     Pointer prefetched(Pointer start) const {
       // In integers, because the address may lie beyond the array. Prefetching it is harmless.
-      const uintptr_t address = reinterpret_cast<uintptr_t>(start) + (this->offset + ahead) * sizeof(T);
+      const uintptr_t address = reinterpret_cast<uintptr_t>(start) + (this->offset + ahead) * sizeof(*start);
       __builtin_prefetch(reinterpret_cast<const void*>(address));
       return start;
     }
@@ -147,7 +156,7 @@ struct Columns {
     return __builtin_convertvector(total, Vec<T>);
   }
 
-  Vec<T> largest(const T* from) const {
+  Vec<T> largest(const auto* from) const {
     Vec<T> best = splat(-kInfinity<T>);
     each([&](Place at) { best = max(best, at.load(from)); });
     return best;
@@ -206,7 +215,7 @@ struct LogSumExp {
   Vec<T> peak, log_total;
 
   template <class Line>
-  static LogSumExp of(const Line& line, const T* x) {
+  static LogSumExp of(const Line& line, const auto* x) {
     const Vec<T> peak = line.largest(x);
     return {peak, log(line.sum([&](auto at) { return exp_below_peak(at.load(x) - peak); }))};
   }

@@ -6,7 +6,7 @@
 namespace rushlight {
 
 template <class T, class Line>
-Vec<T> sum_of_squares(const Line& line, const T* x, Vec<T> center) {
+Vec<T> sum_of_squares(const Line& line, const auto* x, Vec<T> center) {
   return line.sum([&](auto at) {
     const Vec<T> deviation = at.load(x) - center;
     return deviation * deviation;
@@ -23,10 +23,10 @@ struct Moments {
   Vec<T> mean, variance;
 
   // Unless `centered`, the mean is taken to be 0.
-  static Moments of(const Row<T>& row, const T* x, bool centered = true) {
+  static Moments of(const Row<T>& row, const auto* x, bool centered = true) {
     const T n = static_cast<T>(row.length * row.pieces);
     const Vec<T> mean = centered ? row.sum([&](auto at) { return at.load(x); }) / n : Vec<T>{};
-    return {mean, sum_of_squares(row, x, mean) / n};
+    return {mean, sum_of_squares<T>(row, x, mean) / n};
   }
 };
 

@@ -19,7 +19,7 @@ def _summing_tasks(x: Layout, width: int, scratch_each: int) -> int:
     return max(1, min(x.numel // _TASK_ELEMENTS, x.numel // width // 8, _MAX_TASKS, _MAX_SCRATCH // scratch_each))
 
 
-@tuned()
+@tuned(bfloat16=True)
 def layer_norm(
     library: Library, *operands: Layout | None, shape: Shape, eps: float, centered: bool, out: Layout
 ) -> Launch | None:
@@ -28,13 +28,13 @@ def layer_norm(
     return Launch(partial(library.layer_norm, math.prod(shape), eps, centered))
 
 
-@tuned()
+@tuned(bfloat16=True)
 def layer_norm_backward(
     library: Library, *operands: Layout | None, shape: Shape, eps: float, centered: bool, out: tuple[Layout, ...]
 ) -> Launch | None:
-    if not contiguous_floats(*operands, *out):
+    grad_x, grad_weight, grad_bias = out
+    if not (contiguous_floats(*operands, grad_x) and contiguous_floats(grad_weight, grad_bias)):
         return None
-    grad_x, grad_weight, _ = out
     sums = 2 * grad_weight.nbytes
     tasks = _summing_tasks(grad_x, grad_weight.numel, sums)
     return Launch(partial(library.layer_norm_backward, tasks, eps, centered), (tasks - 1) * sums + SCRATCH_PADDING)
