@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
-from rushlight.autograd.engine import BackwardPass, retain_gradient
+from rushlight.autograd.engine import BackwardPass
+from rushlight.autograd.hook_calls import retain_gradient
 from rushlight.core.aliasing import requires_grad
 from rushlight.core.node import edge_to
 from rushlight.core.tensor import Tensor

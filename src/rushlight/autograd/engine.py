@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
 from rushlight.autograd.anomaly_mode import checked_backward
-from rushlight.autograd.function import FunctionNode
+from rushlight.autograd.hook_calls import Slots, calls_out, current_pass, replaced, run_tensor_hooks
 from rushlight.autograd.leaf_locks import LOCK_COUNT, locks
 from rushlight.core import events
 from rushlight.core.aliasing import writable
 from rushlight.core.dispatch import apply, apply_over
-from rushlight.core.hooks import Hooks
 from rushlight.core.modes import state
-from rushlight.core.node import AccumulateGrad, Gradients, Needs, Node, Pass, anomaly, edge_to
+from rushlight.core.node import AccumulateGrad, Needs, Node, Pass, anomaly, edge_to
 from rushlight.core.op_node import OpNode
 from rushlight.core.saved import SECOND_TIME
 from rushlight.core.spec import Spec
@@ -28,23 +26,8 @@ from rushlight.ops.arithmetic import Add, add_into
 from rushlight.ops.reduction import Sum
 
 Goal: TypeAlias = tuple[Node, int]
-Slots: TypeAlias = "list[Tensor | None]"
 
 _ADD = Add()
-
-
-class _Current(threading.local):
-    callbacks: list[Callable[[], object]] | None = None  # Those of the innermost backward pass.
-
-
-_current = _Current()
-
-
-def queue_callback(callback: Callable[[], object]) -> None:
-    """For a hook: call `callback` once the backward pass has ended, unless it fails."""
-    if _current.callbacks is None:
-        raise RuntimeError("Final callbacks can only be installed during backward pass")
-    _current.callbacks.append(callback)
 
 
 class BackwardPass:
@@ -61,7 +44,7 @@ class BackwardPass:
         self._accumulate = accumulate
         self._create_graph = bool(create_graph)
         self._retain_graph = self._create_graph if retain_graph is None else retain_graph
-        is_nested = _current.callbacks is not None
+        is_nested = current_pass.callbacks is not None
         self._pass = Pass(here(2)[0], self._create_graph, self._retain_graph, accumulate and goals is None, is_nested)
         self._waiting: dict[Node, Slots] = {}
         self._added: set[AccumulateGrad] = set()  # Leaves whose `.grad` a rule has added to.
@@ -78,9 +61,9 @@ class BackwardPass:
         order, users = _explore(dict(roots))
         self._order, self._users = order, users
         outer = state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed
-        outer_callbacks = _current.callbacks
+        outer_callbacks = current_pass.callbacks
         try:
-            _current.callbacks = []
+            current_pass.callbacks = []
             if events.backward_began:
                 events.backward_began(self._pass, outputs, order)
             state.grad_enabled, state.plain_backward = self._create_graph, not self._create_graph
@@ -89,7 +72,7 @@ class BackwardPass:
                 self._send(root, [seed], 0)
             keeper.run_backward(lambda: self._run(order, users))
             running.fixed = None
-            for callback in _current.callbacks:  # One may queue another.
+            for callback in current_pass.callbacks:  # One may queue another.
                 callback()
         except RuntimeError as error:
             if self._link is not None and str(error).startswith(SECOND_TIME):
@@ -97,7 +80,7 @@ class BackwardPass:
             raise
         finally:
             state.grad_enabled, state.plain_backward, state.spare, state.autocast, running.fixed = outer
-            _current.callbacks = outer_callbacks
+            current_pass.callbacks = outer_callbacks
             self._waiting.clear()
             if events.backward_ended:
                 events.backward_ended(self._pass)
@@ -149,14 +132,14 @@ class BackwardPass:
         if node.anchor is not None:
             keeper.history.cursor = node.anchor.time
         if hooks is not None:
-            self._run_tensor_hooks(hooks, grads)
+            run_tensor_hooks(hooks, grads)
         if self._goals is not None:
             self._capture(node, grads)
         if True not in needs:
             return
         if hooks is not None:
             for hook in list(hooks.before.values()):
-                grads = _replaced(grads, hook(tuple(grads)))
+                grads = replaced(grads, hook(tuple(grads)))
             if all(grad is None for grad in grads):
                 return
         spare = hooks is None and len(grads) == 1 and self._claim(grads, 0)
@@ -176,7 +159,7 @@ class BackwardPass:
         if hooks is not None:
             outgoing += [None] * (len(needs) - len(outgoing))
             for hook in list(hooks.after.values()):
-                outgoing = _replaced(outgoing, hook(tuple(outgoing), tuple(grads)))
+                outgoing = replaced(outgoing, hook(tuple(outgoing), tuple(grads)))
         del grads
         index = 0
         for edge in node.edges[: len(outgoing)]:
@@ -246,22 +229,11 @@ class BackwardPass:
         if self._in_use is None:
             groups = grads, node.holdings(), *self._waiting.values(), *(each.holdings() for each in self._order)
             self._in_use = {weakref.ref(x._storage) for group in groups for x in group if isinstance(x, Tensor)}
-            self._calls_out = any(map(_calls_out, (*self._order, *self._users)))
+            self._calls_out = any(map(calls_out, (*self._order, *self._users)))
         if self._calls_out and self._users[leaf] > 1:
             return True
         storage = total._storage
         return weakref.ref(storage) in self._in_use or (grads[0] is not None and grads[0]._storage is storage)
-
-    def _run_tensor_hooks(self, hooks: Hooks, grads: Slots) -> None:
-        for output, table in hooks.on_gradient.items():
-            for hook in list(table.values()):
-                if (given := grads[output]) is not None:
-                    given = writable(given)
-                    (grads[output],) = _replaced([given], [hook(given)], keep_on_none=True)
-        for output, reference in hooks.retaining.items():
-            tensor, grad = reference(), grads[output]
-            if tensor is not None and grad is not None:
-                tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
 
     def _capture(self, node: Node, grads: Slots) -> None:
         assert self._goals is not None
@@ -278,12 +250,12 @@ class BackwardPass:
         if leaf._hooks is not None or node.hooks is not None:
             running.fixed = None
         if leaf._hooks is not None:
-            self._run_tensor_hooks(leaf._hooks, grads)
+            run_tensor_hooks(leaf._hooks, grads)
         if not self._accumulate:
             self._capture(node, grads)
             return
         for hook in list(node.hooks.before.values()) if node.hooks else ():
-            grads = _replaced(grads, hook(tuple(grads)))
+            grads = replaced(grads, hook(tuple(grads)))
         if leaf._requires_grad and grads[0] is not None:
             with locks[id(leaf) % LOCK_COUNT]:
                 self._add_to_grad(leaf, grads)
@@ -307,12 +279,6 @@ class BackwardPass:
             leaf._grad = new_tensor(grad._storage, layout)
         else:
             leaf._grad = uninitialized(layout).copy_(grad)
-
-
-def retain_gradient(tensor: Tensor) -> None:
-    """Have backward fill `.grad` of a tensor that is not a leaf."""
-    if tensor._node is not None:
-        tensor._node.ensure_hooks().retaining[tensor._output] = weakref.ref(tensor)
 
 
 def _explore(roots: Iterable[Node]) -> tuple[list[Node], dict[AccumulateGrad, int]]:
@@ -369,31 +335,8 @@ def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
     return (grad if spec.dtype.is_complex else grad.real).to(spec.device, spec.dtype)
 
 
-def _replaced(old: Gradients, new: Gradients | None, keep_on_none: bool = False) -> Slots:
-    """What a hook returned in place of `old`, once it is known to be fit for that."""
-    if new is None:
-        return list(old)
-    if len(new) != len(old):
-        raise RuntimeError(f"hook returned {len(new)} gradients, but {len(old)} were expected")
-    for before, after in zip(old, new, strict=True):
-        if after is not None and not isinstance(after, Tensor):
-            raise TypeError(f"hook must return a tensor or None, not {type(after).__name__}")
-        if after is not None and before is not None and (before.shape, before.dtype) != (after.shape, after.dtype):
-            raise RuntimeError(
-                f"hook has changed the size or type of a gradient, from {tuple(before.shape)} {before.dtype} "
-                f"to {tuple(after.shape)} {after.dtype}"
-            )
-    return [before if after is None and keep_on_none else after for before, after in zip(old, new, strict=True)]
-
-
 def _is_alike(a: Spec, b: Spec) -> bool:
     return a is b or (a.shape, a.dtype, a.device) == (b.shape, b.dtype, b.device)
-
-
-def _calls_out(node: Node) -> bool:
-    if node.hooks is not None or isinstance(node, FunctionNode):
-        return True
-    return type(node) is AccumulateGrad and node.variable._hooks is not None
 
 
 def _takes_parts(accumulator: AccumulateGrad, spec: Spec) -> bool:

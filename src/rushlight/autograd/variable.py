@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import SimpleNamespace
 
-from rushlight.autograd.engine import queue_callback
+from rushlight.autograd.hook_calls import queue_callback
 from rushlight.core.tensor import Tensor, as_class
 from rushlight.ops.creation import empty
 

@@ -8,7 +8,6 @@ All but the last step happen under the keeper's lock. The arrays made on the way
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,9 +20,9 @@ from rushlight.core.node import Edge, edge_to
 from rushlight.core.op import Op, ViewOp
 from rushlight.core.op_node import Derivative, OpNode
 from rushlight.core.plan import Form, Plan, plan_for, view_plan_for
+from rushlight.core.recipes import is_recording, record
 from rushlight.core.storage import Storage
-from rushlight.core.tensor import DETACHED_VIEW, Tensor, fills_storage, new_tensor, spreading_class, subclasses
-from rushlight.memory.errors import tolerated
+from rushlight.core.tensor import DETACHED_VIEW, Tensor, new_tensor, spreading_class, subclasses
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import Origin, here
 from rushlight.memory.values import Value
@@ -167,8 +166,8 @@ def _run(plan: Plan, operands: Sequence[Any], own_frames: int = 3) -> list[Tenso
                 result._node, result._output, result._requires_grad = node, len(results), True
             results.append(result)
         token = plan.reserve_extras(arguments) if plan.has_extras else None
-        if (allocator.records or keeper.checkpoints) and _is_recording(plan):
-            _record(plan, operands, [result._storage for result in results], node)
+        if (allocator.records or keeper.checkpoints) and is_recording(plan):
+            record(plan, operands, [result._storage for result in results], node)
         if allocator.is_busy:
             _visit(plan, operands, results)
     plan.run(*arguments)
@@ -204,8 +203,8 @@ def _write(op: Op, form: Form, target: Tensor, others: Sequence[Any]) -> Tensor:
         with keeper.lock:
             arguments = _pin(plan.reads_and_writes, [*read, target])
             token = plan.reserve_extras(arguments) if plan.has_extras else None
-            if (plan.allocator.records or keeper.checkpoints) and _is_recording(plan) and not storage.value.is_exposed:
-                _record(plan, read, [storage], node, target)
+            if (plan.allocator.records or keeper.checkpoints) and is_recording(plan) and not storage.value.is_exposed:
+                record(plan, read, [storage], node, target)
             else:
                 keeper.before_write(storage)
             if plan.allocator.is_busy:
@@ -282,61 +281,6 @@ def _visit(plan: Plan, operands: Sequence[Any], results: Sequence[Tensor]) -> No
     for result in results:
         values.append(result._storage.value)
     keeper.visit(plan.allocator, plan.op, plan.cost, values)
-
-
-def _is_recording(plan: Plan) -> bool:
-    return keeper.is_recording(plan.allocator) and (state.grad_enabled or not state.plain_backward)
-
-
-def _record(
-    plan: Plan, operands: Sequence[Any], outputs: list[Storage], node: OpNode | None, target: Tensor | None = None
-) -> None:
-    """Record the recipe of `outputs`; for a write through `target`, also give its storage a new value."""
-    inputs, places, exposed = [], [], False
-    for operand in operands:
-        if isinstance(operand, Tensor):
-            inputs.append(operand._storage)
-            places.append(operand._offset)
-            exposed = exposed or operand._storage.value.exposure is not None
-        else:
-            places.append(operand)
-    usable = not exposed or _copy_exposed(operands, inputs, places, outputs, node)
-
-    write, updates, cost = None, False, plan.cost
-    if target is not None:
-        storage = target._storage
-        updates = usable and (storage in inputs or not fills_storage(target))
-        write = target._offset, updates
-        if updates:
-            inputs.insert(0, storage)
-        else:
-            keeper.before_write(storage)
-    if usable:
-        anchor = keeper.record(functools.partial(plan.replay, places, write), cost, inputs, outputs, node, updates)
-        if node is not None:
-            node.anchor = anchor
-
-
-def _copy_exposed(
-    operands: Sequence[Any], inputs: list[Storage], places: list[Any], outputs: list[Storage], node: OpNode | None
-) -> bool:
-    """Point a recipe at private copies of the bytes that others could change. False if that is not worth it."""
-    tensors = [(place, operand) for place, operand in enumerate(operands) if isinstance(operand, Tensor)]
-    exposed = [(index, *pair) for index, pair in enumerate(tensors) if pair[1]._storage.value.is_exposed]
-    sizes = [tensor._spec.span * tensor._spec.dtype.itemsize for _, _, tensor in exposed]
-    if exposed and (node is None or sum(sizes) >= sum(output.value.nbytes for output in outputs)):
-        return False
-    for (index, place, tensor), size in zip(exposed, sizes, strict=True):
-        value, start = tensor._storage.value, tensor._offset * tensor._spec.dtype.itemsize
-        assert value.buffer is not None
-        copy = None
-        with tolerated:
-            copy = value.allocator.allocate(size, value.origin)
-        if copy is None:
-            return False
-        copy[:] = value.buffer[start : start + size]
-        inputs[index], places[place] = Storage(Value(copy, value.allocator, value.origin)), 0
-    return True
 
 
 def _require_writable(target: Tensor) -> None:

@@ -68,8 +68,8 @@ class Plan:
         self.has_extras = bool(launch.scratch or launch.temporaries)
         self._least_scratch = launch.least_scratch or launch.scratch
 
-        traffic = sum(min(spec.numel, spec.span) * spec.dtype.itemsize for spec in tensors) + self.temporaries
-        self.cost = _SECONDS_PER_CALL + traffic / _BYTES_PER_SECOND + op.flops(*specs) / _FLOPS_PER_SECOND
+        self.traffic = sum(min(spec.numel, spec.span) * spec.dtype.itemsize for spec in tensors) + self.temporaries
+        self.cost = _SECONDS_PER_CALL + self.traffic / _BYTES_PER_SECOND + op.flops(*specs) / _FLOPS_PER_SECOND
 
     def _resolve(self, op: Op) -> Launch:
         place = self.results[0].device

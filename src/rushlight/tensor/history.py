@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, Self, cast
 
 from rushlight.autograd import api
-from rushlight.autograd.engine import retain_gradient
+from rushlight.autograd.hook_calls import retain_gradient
 from rushlight.core import aliasing, events
 from rushlight.core.hooks import Hooks, RemovableHandle
 from rushlight.core.node import Node

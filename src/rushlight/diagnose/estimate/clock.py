@@ -7,7 +7,6 @@ from typing import Any
 
 from rushlight.core import plan
 from rushlight.core.op import Op
-from rushlight.core.spec import Spec
 from rushlight.diagnose.estimate.store import HollowStore
 from rushlight.memory.keeper import keeper
 
@@ -54,7 +53,5 @@ class Clock:
 
 
 def _seconds(kernel: plan.Plan, flops: float) -> float:
-    tensors = [spec for spec in (*kernel.operands, *kernel.results) if isinstance(spec, Spec)]
-    traffic = sum(min(spec.numel, spec.span) * spec.dtype.itemsize for spec in tensors) + kernel.temporaries
     speed = _CONVOLUTION_FLOPS_PER_SECOND if "convolution" in kernel.op.kernel else _FLOPS_PER_SECOND
-    return _SECONDS_PER_CALL + traffic / _BYTES_PER_SECOND + flops / speed
+    return _SECONDS_PER_CALL + kernel.traffic / _BYTES_PER_SECOND + flops / speed

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rushlight.autograd.engine import queue_callback
+from rushlight.autograd.hook_calls import queue_callback
 from rushlight.core import events
 from rushlight.core.node import Node, Pass
 from rushlight.tensor import Tensor
