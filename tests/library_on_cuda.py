@@ -224,6 +224,7 @@ CALLS = [
     *(f"h.{name}()" for name in ("exp", "log", "rsqrt", "sum", "prod", "norm", "mean", "sqrt", "square", "nansum")),
     *(f"F.{name}(h)" for name in ("softplus", "logsigmoid", "gelu", "normalize", "pdist")),
     *(f"t.{name}(h, 1)" for name in ("softmax", "log_softmax", "cumsum", "logsumexp", "amax", "var", "pow")),
+    *(f"F.{name}(h, 1)" for name in ("softmax", "log_softmax", "softmin")),
     *(f"F.{name}(h, f)" for name in ("linear", "mse_loss", "cosine_similarity", "binary_cross_entropy_with_logits")),
     *("f @ h", "v @ v", "f.mv(v)", "u.dot(v)", "u.dot(u)", "f.addr(v, v)", "h.atan2(f)"),
     *("h.addcmul(h, f)", "t.einsum('ij,jk->k', [f, f])", "t.tensordot(h, h)", "h + f", "t.cat([h, f])", "h.exp_()"),

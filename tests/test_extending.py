@@ -197,7 +197,9 @@ class Logged(torch.Tensor):
             calls.append(handled[func])
         return super().__torch_function__(func, types, args, kwargs)
 handled = {torch.cat: "cat", torch.Tensor.clone: "clone", torch.nn.functional.linear: "linear"}
+handled |= {torch.abs_: "abs_", torch.index_put: "index_put", torch._foreach_neg: "_foreach_neg"}
 x = torch.ones(2, 2).as_subclass(Logged)
+torch.abs_(x), torch.index_put(x, [torch.tensor([0])], torch.ones(2)), torch._foreach_neg([x])
 results = torch.cat([torch.ones(1, 2), x]), x.clone(), torch.nn.Linear(2, 2)(x), 2 * x, torch.ones(2).clone()
 print(calls, [type(each).__name__ for each in results])
 """

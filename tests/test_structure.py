@@ -124,6 +124,30 @@ def test_embedding_renormalises_and_scales_by_frequency(torch):
     return rows, weight, weight.grad
 
 
+@same_on_both
+def test_scaling_by_frequency_changes_no_value_and_counts_exactly(torch):
+    weight = torch.tensor([[float("inf")], [1]], dtype=torch.bfloat16, requires_grad=True)
+    rows = torch.nn.functional.embedding(torch.tensor([0] + [1] * 300), weight, scale_grad_by_freq=True)
+    rows.sum().backward()
+    return rows[:2].tolist(), weight.grad.tolist(), rows.grad_fn.name()
+
+
+@same_on_both
+def test_several_results_need_a_tuple_of_as_many_outs(torch):
+    x, found = torch.tensor([2.0, 1, 3]), []
+    for name, arguments, second in (
+        *((name, (0,), torch.int64) for name in ("sort", "max", "cummin", "median", "mode")),
+        *((name, (1,), torch.int64) for name in ("topk", "kthvalue")),
+        ("aminmax", (), torch.float32),
+        ("frexp", (), torch.int32),
+        ("histogram", (2,), torch.float32),
+    ):
+        function, out = getattr(torch, name), (torch.empty(0), torch.empty(0, dtype=second))
+        function(x, *arguments, out=out)
+        found.append([out, *(error_of(function, x, *arguments, out=wrong) for wrong in ((), out[:1], x.clone()))])
+    return found
+
+
 def test_as_strided_scatter_has_the_true_gradient():
     x, src = (rushlight.randn(size, dtype=rushlight.float64, requires_grad=True) for size in (6, 2))
     assert rushlight.autograd.gradcheck(lambda x, src: x.as_strided_scatter(src, (2,), (3,), 1), (x, src))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from rushlight._naming import name_functions as _name_functions
 from rushlight.ops.activation import sigmoid as expit
 from rushlight.ops.elementary import erf, exp2, expm1, log1p, round
 from rushlight.ops.reduction import logsumexp
@@ -45,6 +46,7 @@ hermite_polynomial_h = _polynomial("hermite_polynomial_h")
 hermite_polynomial_he = _polynomial("hermite_polynomial_he")
 laguerre_polynomial_l = _polynomial("laguerre_polynomial_l")
 legendre_polynomial_p = _polynomial("legendre_polynomial_p")
+_name_functions(globals())
 
 __all__ = [
     "chebyshev_polynomial_t",

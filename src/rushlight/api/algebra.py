@@ -21,6 +21,7 @@ from rushlight.ops.contraction import (
     inner as inner,
     tensordot as tensordot,
 )
+from rushlight.ops.distances import cdist as cdist
 from rushlight.ops.linalg import factoring as _factoring, solving as _solving, spectral as _spectral
 from rushlight.ops.linalg.factoring import (
     cholesky as cholesky,
@@ -68,7 +69,6 @@ from rushlight.ops.tapers import (
 )
 from rushlight.ops.variates import binomial as binomial
 from rushlight.ops.vectors import (
-    cdist as cdist,
     cross as cross,
     kron as kron,
     trace as trace,

@@ -47,7 +47,7 @@ from rushlight.ops.comparison import (
     lt as lt,
     ne as ne,
 )
-from rushlight.ops.destination import in_place as _in_place
+from rushlight.ops.distances import dist as dist
 from rushlight.ops.elementary import (
     abs as abs,
     ceil as ceil,
@@ -95,7 +95,6 @@ from rushlight.ops.floats import (
 from rushlight.ops.moments import (
     corrcoef as corrcoef,
     cov as cov,
-    dist as dist,
     nanmean as nanmean,
     nansum as nansum,
     renorm as renorm,
@@ -167,53 +166,54 @@ from rushlight.ops.trigonometry import (
     sinh as sinh,
     tan as tan,
 )
+from rushlight.tensor import Tensor as _Tensor
 
-abs_ = _in_place(abs)
-acos_ = _in_place(acos)
-acosh_ = _in_place(acosh)
-asin_ = _in_place(asin)
-asinh_ = _in_place(asinh)
-atan_ = _in_place(atan)
-atanh_ = _in_place(atanh)
-ceil_ = _in_place(ceil)
-clamp_ = _in_place(clamp)
-clamp_max_ = _in_place(clamp_max)
-clamp_min_ = _in_place(clamp_min)
-cos_ = _in_place(cos)
-cosh_ = _in_place(cosh)
-deg2rad_ = _in_place(deg2rad)
-erf_ = _in_place(erf)
-erfc_ = _in_place(erfc)
-exp_ = _in_place(exp)
-exp2_ = _in_place(exp2)
-expm1_ = _in_place(expm1)
-floor_ = _in_place(floor)
-frac_ = _in_place(frac)
-gcd_ = _in_place(gcd)
-i0_ = _in_place(i0)
-lcm_ = _in_place(lcm)
-ldexp_ = _in_place(ldexp)
-log_ = _in_place(log)
-log10_ = _in_place(log10)
-log1p_ = _in_place(log1p)
-log2_ = _in_place(log2)
-logit_ = _in_place(logit)
-nan_to_num_ = _in_place(nan_to_num)
-neg_ = _in_place(neg)
-rad2deg_ = _in_place(rad2deg)
-reciprocal_ = _in_place(reciprocal)
-round_ = _in_place(round)
-rsqrt_ = _in_place(rsqrt)
-sigmoid_ = _in_place(sigmoid)
-sin_ = _in_place(sin)
-sinc_ = _in_place(sinc)
-sinh_ = _in_place(sinh)
-sqrt_ = _in_place(sqrt)
-square_ = _in_place(square)
-tan_ = _in_place(tan)
-tanh_ = _in_place(tanh)
-trunc_ = _in_place(trunc)
-xlogy_ = _in_place(xlogy)
+abs_ = _Tensor.abs_
+acos_ = _Tensor.acos_
+acosh_ = _Tensor.acosh_
+asin_ = _Tensor.asin_
+asinh_ = _Tensor.asinh_
+atan_ = _Tensor.atan_
+atanh_ = _Tensor.atanh_
+ceil_ = _Tensor.ceil_
+clamp_ = _Tensor.clamp_
+clamp_max_ = _Tensor.clamp_max_
+clamp_min_ = _Tensor.clamp_min_
+cos_ = _Tensor.cos_
+cosh_ = _Tensor.cosh_
+deg2rad_ = _Tensor.deg2rad_
+erf_ = _Tensor.erf_
+erfc_ = _Tensor.erfc_
+exp_ = _Tensor.exp_
+exp2_ = _Tensor.exp2_
+expm1_ = _Tensor.expm1_
+floor_ = _Tensor.floor_
+frac_ = _Tensor.frac_
+gcd_ = _Tensor.gcd_
+i0_ = _Tensor.i0_
+lcm_ = _Tensor.lcm_
+ldexp_ = _Tensor.ldexp_
+log_ = _Tensor.log_
+log10_ = _Tensor.log10_
+log1p_ = _Tensor.log1p_
+log2_ = _Tensor.log2_
+logit_ = _Tensor.logit_
+nan_to_num_ = _Tensor.nan_to_num_
+neg_ = _Tensor.neg_
+rad2deg_ = _Tensor.rad2deg_
+reciprocal_ = _Tensor.reciprocal_
+round_ = _Tensor.round_
+rsqrt_ = _Tensor.rsqrt_
+sigmoid_ = _Tensor.sigmoid_
+sin_ = _Tensor.sin_
+sinc_ = _Tensor.sinc_
+sinh_ = _Tensor.sinh_
+sqrt_ = _Tensor.sqrt_
+square_ = _Tensor.square_
+tan_ = _Tensor.tan_
+tanh_ = _Tensor.tanh_
+trunc_ = _Tensor.trunc_
+xlogy_ = _Tensor.xlogy_
 
 absolute, clip, divide, fix, multiply, negative, subtract, trapz = abs, clamp, div, trunc, mul, neg, sub, trapezoid
 greater, greater_equal, less, less_equal, not_equal = gt, ge, lt, le, ne

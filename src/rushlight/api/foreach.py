@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._naming import name_functions
 from rushlight.core import dtypes
 from rushlight.ops.arithmetic import pow
 from rushlight.tensor import Tensor
@@ -107,4 +108,5 @@ _foreach_addcdiv, _foreach_addcdiv_ = _with_values(Tensor.addcdiv), _with_values
 _foreach_clone, _foreach_copy_ = _over_lists(Tensor.clone), _over_lists(Tensor.copy_)
 _foreach_max, _foreach_zero_ = _over_lists(Tensor.max), _over_lists(Tensor.zero_)
 
+name_functions(globals())
 __all__ = [name for name in dir() if name.startswith("_foreach_")]

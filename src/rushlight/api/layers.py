@@ -17,6 +17,7 @@ from rushlight.ops.distances import (
     pdist as pdist,
 )
 from rushlight.ops.dropout import feature_dropout as feature_dropout
+from rushlight.ops.lookup import embedding_renorm_ as embedding_renorm_
 from rushlight.ops.native_layers import (
     alpha_dropout as alpha_dropout,
     batch_norm as batch_norm,

@@ -41,7 +41,6 @@ from rushlight.ops.exchange import (
 )
 from rushlight.ops.indexing import (
     argwhere as argwhere,
-    embedding_renorm_ as embedding_renorm_,
     gather as gather,
     index_add as index_add,
     index_select as index_select,

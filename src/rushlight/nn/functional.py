@@ -20,9 +20,6 @@ from rushlight.ops.adaptive_pooling import (
     adaptive_max_pool3d as adaptive_max_pool3d,
     fractional_max_pool2d as fractional_max_pool2d,
     fractional_max_pool3d as fractional_max_pool3d,
-    max_unpool1d as max_unpool1d,
-    max_unpool2d as max_unpool2d,
-    max_unpool3d as max_unpool3d,
 )
 from rushlight.ops.attention import scaled_dot_product_attention as scaled_dot_product_attention
 from rushlight.ops.bilinear import bilinear as bilinear
@@ -139,6 +136,11 @@ from rushlight.ops.softmax import (
     functional_softmax,
     gumbel_softmax as gumbel_softmax,
     softmin as softmin,
+)
+from rushlight.ops.unpooling import (
+    max_unpool1d as max_unpool1d,
+    max_unpool2d as max_unpool2d,
+    max_unpool3d as max_unpool3d,
 )
 from rushlight.ops.warping import affine_grid as affine_grid, grid_sample as grid_sample
 

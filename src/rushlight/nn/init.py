@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Callable
 from typing import ParamSpec
 
+from rushlight._naming import name_functions as _name_functions
 from rushlight.core.modes import no_grad
 from rushlight.core.old import warn_once
 from rushlight.core.random import Generator
@@ -226,6 +227,7 @@ kaiming_uniform = _without_underscore(kaiming_uniform_)
 kaiming_normal = _without_underscore(kaiming_normal_)
 orthogonal = _without_underscore(orthogonal_)
 sparse = _without_underscore(sparse_)
+_name_functions(globals())
 
 # Libraries call these, or replace them to skip initialisation.
 _no_grad_uniform_, _no_grad_normal_, _no_grad_trunc_normal_ = uniform_, normal_, trunc_normal_

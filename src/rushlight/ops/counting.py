@@ -10,11 +10,10 @@ from rushlight.core import dtypes
 from rushlight.core.checks import as_int, as_number, require_floating, require_same_dtype, tensor_spec, wrap_dim
 from rushlight.core.tensor import Tensor
 from rushlight.ops.creation import arange, linspace
-from rushlight.ops.destination import deliver
+from rushlight.ops.destination import Outs, deliver, deliver_each
 from rushlight.ops.indexing import index_add_, index_select
 from rushlight.ops.rearranging import as_own
 from rushlight.ops.searching import searchsorted
-from rushlight.ops.sorting import Pair
 from rushlight.ops.spellings import numpy_spellings
 
 
@@ -73,7 +72,7 @@ def histogram(
     range: Sequence[float] | None = None,
     weight: Tensor | None = None,
     density: bool = False,
-    out: Pair | None = None,
+    out: Outs = None,
 ) -> Histogram:
     spec = tensor_spec("histogram", input)
     require_floating("histogram", spec)
@@ -94,7 +93,7 @@ def histogram(
     hist = _tally(places, len(edges) - 1, None if weight is None else weight.reshape(-1)[inside]).to(spec.dtype)
     if density:
         hist = hist / hist.sum() / (edges[1:] - edges[:-1])
-    return Histogram(*(deliver("histogram", *pair) for pair in zip((hist, edges), out or (None, None), strict=True)))
+    return deliver_each("histogram", Histogram(hist, edges), out)
 
 
 def _check_total(total: int, output_size: int | None) -> None:

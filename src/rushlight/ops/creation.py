@@ -193,6 +193,11 @@ def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
     return _finish(tensor, options)
 
 
+def _require_reachable(name: str, first: Number, last: Number, stride: Number) -> None:
+    if not stride or not all(map(math.isfinite, (first, last, stride))) or (last - first) * stride < 0:
+        raise RuntimeError(f"{name}: cannot go from {first} to {last} in steps of {stride}")
+
+
 def arange(
     start: Tensor | Number = 0,
     end: Tensor | Number | None = None,
@@ -202,8 +207,7 @@ def arange(
     if end is None:
         start, end = 0, start
     first, last, stride = (_number("arange", bound) + 0 for bound in (start, end, step))
-    if not stride or not all(map(math.isfinite, (first, last, stride))) or (last - first) * stride < 0:
-        raise RuntimeError(f"arange: cannot go from {first} to {last} in steps of {stride}")
+    _require_reachable("arange", first, last, stride)
     if options.get("dtype") is dtypes.int64:  # For this dtype alone, PyTorch truncates before it counts.
         if not int(stride):
             raise ValueError(f"arange: step must be nonzero in int64, but is {stride}")
@@ -222,8 +226,7 @@ def closed_range(start: float, end: float, step: float = 1, **options: Unpack[Op
     """The old `torch.range`, which includes `end`."""
     warnings.warn("torch.range is deprecated. Use torch.arange, which produces values in [start, end).", stacklevel=2)
     first, last, stride = (_number("range", bound) for bound in (start, end, step))
-    if not stride or not all(map(math.isfinite, (first, last, stride))) or (last - first) * stride < 0:
-        raise RuntimeError(f"range: cannot go from {first} to {last} in steps of {stride}")
+    _require_reachable("range", first, last, stride)
     tensor = _start("range", [int((last - first) / stride) + 1], None, options)
     return _finish(overwrite(Arange(), tensor, first, stride), options)
 
@@ -258,6 +261,15 @@ def logspace(
     if not tensor._spec.dtype.is_differentiable:
         first, last = int(first), int(last)
     return _finish(tensor.copy_(base ** linspace(first, last, steps, dtype=exact, device=tensor.device)), options)
+
+
+def created_from(name: str, values: Tensor, options: Options) -> Tensor:
+    """A factory's result, from its values in float64."""
+    result = empty(values.shape, **options)
+    if not result.dtype.is_differentiable:
+        raise RuntimeError(f"{name}: expects a floating point dtype, but got {result.dtype}")
+    result.detach().copy_(values)
+    return result
 
 
 def _number(name: str, value: Tensor | Number) -> Number:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, ParamSpec
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, ParamSpec, TypeAlias, TypeVar
 
 from rushlight.core import dtypes
 from rushlight.core.dispatch import apply, apply_inplace, apply_to
@@ -13,6 +13,8 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.promotion import as_tensor_operand
 
 P = ParamSpec("P")
+Results = TypeVar("Results", bound=tuple[Tensor, ...])
+Outs: TypeAlias = Sequence[Tensor] | None
 
 
 class _Overwrite(NamedTuple):
@@ -46,8 +48,7 @@ def written_back(function: Callable[P, Tensor]) -> Callable[P, Tensor]:
 
 
 def _named_after(function: Callable[..., Tensor], overwrite: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    overwrite.__name__ = overwrite.__qualname__ = f"{function.__name__}_"
-    overwrite.__module__, overwrite.__doc__ = function.__module__, f"`{function.__name__}`, written over `input`."
+    overwrite.__name__, overwrite.__doc__ = f"{function.__name__}_", f"`{function.__name__}`, written over `input`."
     return overwrite
 
 
@@ -76,6 +77,15 @@ def deliver(name: str, result: Tensor, out: Tensor | None) -> Tensor:
     if out.shape != result.shape:
         out.resize_(result.shape)
     return _write(name, result, out)
+
+
+def deliver_each(name: str, results: Results, out: Outs) -> Results:
+    """`deliver`, for several results. They keep their kind of tuple."""
+    if out is None:
+        return results
+    if not isinstance(out, tuple | list) or len(out) != len(results):
+        raise TypeError(f"{name}: argument 'out' must be a tuple of {len(results)} tensors")
+    return tuple.__new__(type(results), [deliver(name, *pair) for pair in zip(results, out, strict=True)])
 
 
 def _write(name: str, result: Tensor, target: Tensor) -> Tensor:

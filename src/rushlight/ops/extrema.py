@@ -10,9 +10,10 @@ from rushlight.core.dispatch import apply_many
 from rushlight.core.op import primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.destination import deliver, evaluate
-from rushlight.ops.reduction import Dims, Reduction, numpy_spellings, reduced_dims
+from rushlight.ops.destination import Outs, deliver_each, evaluate
+from rushlight.ops.reduction import Dims, Reduction, reduced_dims
 from rushlight.ops.selection import maximum, minimum
+from rushlight.ops.spellings import numpy_spellings
 
 
 class ValuesAndIndices(NamedTuple):
@@ -110,15 +111,10 @@ def _reduce(kind: type[Extreme], input: Tensor, dim: Dims, keepdim: bool, out: T
     return evaluate(kind(dims, keepdim), out, input)
 
 
-def _locate(
-    kind: type[Max], input: Tensor, dim: int, keepdim: bool, out: tuple[Tensor, Tensor] | None
-) -> ValuesAndIndices:
+def _locate(kind: type[Max], input: Tensor, dim: int, keepdim: bool, out: Outs) -> ValuesAndIndices:
     name = kind.kernel
-    return deliver_pair(name, apply_many(kind(reduced_dims(name, input, as_int(name, dim)), keepdim), input), out)
-
-
-def deliver_pair(name: str, results: tuple[Tensor, ...], out: tuple[Tensor, Tensor] | None) -> ValuesAndIndices:
-    return ValuesAndIndices(*(deliver(name, *pair) for pair in zip(results, out or (None, None), strict=True)))
+    op = kind(reduced_dims(name, input, as_int(name, dim)), keepdim)
+    return deliver_each(name, ValuesAndIndices(*apply_many(op, input)), out)
 
 
 @numpy_spellings
@@ -132,11 +128,9 @@ def amin(input: Tensor, dim: Dims = (), keepdim: bool = False, *, out: Tensor | 
 
 
 @numpy_spellings
-def aminmax(
-    input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: tuple[Tensor, Tensor] | None = None
-) -> MinAndMax:
-    dim, (low, high) = None if dim is None else as_int("aminmax", dim), out or (None, None)
-    return MinAndMax(amin(input, dim, keepdim, out=low), amax(input, dim, keepdim, out=high))
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False, out: Outs = None) -> MinAndMax:
+    dim = None if dim is None else as_int("aminmax", dim)
+    return deliver_each("aminmax", MinAndMax(amin(input, dim, keepdim), amax(input, dim, keepdim)), out)
 
 
 @numpy_spellings
@@ -154,9 +148,7 @@ def max(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 @overload
 def max(input: Tensor, other: Tensor, /, *, out: Tensor | None = None) -> Tensor: ...
 @overload
-def max(
-    input: Tensor, dim: int, keepdim: bool = False, *, out: tuple[Tensor, Tensor] | None = None
-) -> ValuesAndIndices: ...
+def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> ValuesAndIndices: ...
 @numpy_spellings
 def max(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
     if (other := _second_tensor("max", dim, keepdim, other)) is not None:
@@ -169,9 +161,7 @@ def min(input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 @overload
 def min(input: Tensor, other: Tensor, /, *, out: Tensor | None = None) -> Tensor: ...
 @overload
-def min(
-    input: Tensor, dim: int, keepdim: bool = False, *, out: tuple[Tensor, Tensor] | None = None
-) -> ValuesAndIndices: ...
+def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> ValuesAndIndices: ...
 @numpy_spellings
 def min(input: Tensor, dim: Any = None, keepdim: bool = False, *, other: Tensor | None = None, out: Any = None) -> Any:
     if (other := _second_tensor("min", dim, keepdim, other)) is not None:

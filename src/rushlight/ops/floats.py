@@ -13,7 +13,7 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.arithmetic import mul
 from rushlight.ops.comparison import eq, logical_and
 from rushlight.ops.creation import ones_like
-from rushlight.ops.destination import deliver, evaluate
+from rushlight.ops.destination import Outs, deliver_each, evaluate
 from rushlight.ops.pointwise import FLOATING, REAL, Binary, Pointwise, Unary, zero_gradient
 from rushlight.ops.precision import cuda_as_given
 from rushlight.ops.promotion import Operand, as_tensor_operand, promote_tensors, promote_to_tensors
@@ -93,12 +93,11 @@ def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return mul(x, 2.0**exponent, out=out)
 
 
-def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> MantissaAndExponent:
+def frexp(input: Tensor, *, out: Outs = None) -> MantissaAndExponent:
     if not as_tensor_operand("frexp", input).dtype.is_floating_point:
         raise RuntimeError(f"frexp: only supports floating-point dtypes, but got {input.dtype}")
     exponent = apply(Exponent(), input)
-    first, second = out or (None, None)
-    return MantissaAndExponent(ldexp(input, -exponent, out=first), deliver("frexp", exponent, second))
+    return deliver_each("frexp", MantissaAndExponent(ldexp(input, -exponent), exponent), out)
 
 
 def nan_to_num(

@@ -13,7 +13,7 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.complex import conj
-from rushlight.ops.creation import Options, arange, empty
+from rushlight.ops.creation import Options, arange, created_from
 from rushlight.ops.destination import deliver
 from rushlight.ops.joining import cat
 from rushlight.ops.precision import autocast_wide
@@ -196,15 +196,6 @@ def fftshift(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
 
 def ifftshift(input: Tensor, dim: int | Sequence[int] | None = None) -> Tensor:
     return _shift("ifftshift", input, dim, -1)
-
-
-def created_from(name: str, values: Tensor, options: Options) -> Tensor:
-    """A factory's result, from its values in float64."""
-    result = empty(values.shape, **options)
-    if not result.dtype.is_differentiable:
-        raise RuntimeError(f"{name}: expects a floating point dtype, but got {result.dtype}")
-    result.detach().copy_(values)
-    return result
 
 
 def fftfreq(n: int, d: float = 1.0, **options: Unpack[Options]) -> Tensor:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rushlight.backends.interface import Number, Shape
 from rushlight.core import dtypes
-from rushlight.core.checks import as_int, as_ints, require_same_dtype, tensor_spec, wrap_dim
+from rushlight.core.checks import as_ints, require_same_dtype, tensor_spec, wrap_dim
 from rushlight.core.dispatch import apply, apply_inplace, consume
 from rushlight.core.formats import contiguous_format
 from rushlight.core.op import Op, primitive
@@ -51,31 +51,6 @@ class IndexSelect(Op):
     def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
         slices = grad.reshape(x_spec.with_size(self.dim, index.numel()).shape)
         return _scattered(IndexAdd(self.dim), total, x_spec, index.reshape(-1), slices)
-
-
-@primitive
-class Embedding(IndexSelect):
-    padding: int | None = None
-    by_frequency: bool = False
-    kernel = "index_select"
-
-    def parameters(self) -> dict[str, int]:
-        return {"dim": 0}
-
-    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
-        if total is not None and not self.by_frequency:
-            if self.padding is None:
-                return IndexSelect.grad_x(self, grad, x_spec, index, total)
-            before = total[self.padding].clone()
-            IndexSelect.grad_x(self, grad, x_spec, index, total)[self.padding].copy_(before)
-            return total
-        rows = IndexSelect.grad_x(self, grad, x_spec, index, None)
-        if self.by_frequency:
-            uses = index.new_zeros(len(rows)).index_add_(0, index.reshape(-1), index.new_ones(index.numel()))
-            rows.div_(uses.clamp_(min=1).unsqueeze(1))
-        if self.padding is not None:
-            rows[self.padding].zero_()
-        return add_part(total, rows)
 
 
 @primitive
@@ -242,37 +217,6 @@ def index_add(
 ) -> Tensor:
     result = index_add_(clone(input, memory_format=contiguous_format), dim, index, source, alpha=alpha)
     return deliver("index_add", result, out)
-
-
-def embedding(
-    input: Tensor,
-    weight: Tensor,
-    padding_idx: int | None = None,
-    max_norm: float | None = None,
-    norm_type: float = 2.0,
-    scale_grad_by_freq: bool = False,
-    sparse: bool = False,
-) -> Tensor:
-    if sparse:
-        raise NotImplementedError("embedding: Rushlight has no sparse tensors, so it needs sparse=False")
-    shape = tensor_spec("embedding", weight).shape
-    if len(shape) != 2:
-        raise RuntimeError(f"embedding: 'weight' must be 2-D, but has shape {shape}")
-    if padding_idx is not None and not -shape[0] <= as_int("embedding", padding_idx) < shape[0]:
-        raise AssertionError(f"embedding: padding_idx {padding_idx} must be within num_embeddings, {shape[0]}")
-    if max_norm is not None:
-        embedding_renorm_(weight, input, max_norm, norm_type)
-    return apply(Embedding(0, padding_idx, bool(scale_grad_by_freq)), weight, input)
-
-
-def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
-    """Shrink the rows at `indices` whose norm exceeds `max_norm`, outside the graph."""
-    tensor_spec("embedding_renorm_", indices)
-    table, used = input.detach(), indices.unique()
-    rows = index_select(table, 0, used)
-    norms = rows.norm(norm_type, 1, keepdim=True)
-    table[used] = rows * (max_norm / (norms + 1e-7)).where(norms > max_norm, 1)
-    return input
 
 
 @numpy_spellings

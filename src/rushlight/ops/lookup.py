@@ -1,26 +1,43 @@
-"""Embeddings with their options, and bags of them."""
+"""Embeddings, and bags of them."""
 
 from __future__ import annotations
 
 from rushlight.core import dtypes
-from rushlight.core.checks import require_same_dtype, tensor_spec
+from rushlight.core.checks import as_int, require_same_dtype, tensor_spec
+from rushlight.core.dispatch import apply
 from rushlight.core.modes import is_grad_enabled, no_grad
+from rushlight.core.op import primitive
+from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops import indexing
+from rushlight.ops.arithmetic import add_part
 from rushlight.ops.creation import arange
+from rushlight.ops.indexing import IndexSelect, index_select
 from rushlight.ops.joining import cat
 from rushlight.ops.selection import where
 
 
-def _limit_norms(weight: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
-    with no_grad():
-        rows = weight.index_select(0, indices)
-        norms = rows.norm(norm_type, 1, keepdim=True)
-        weight[indices] = where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+@primitive
+class Embedding(IndexSelect):
+    padding: int | None = None
+    by_frequency: bool = False
+    kernel = "index_select"
 
+    def parameters(self) -> dict[str, int]:
+        return {"dim": 0}
 
-def _counts(indices: Tensor, size: int, like: Tensor) -> Tensor:
-    return like.new_zeros(size).index_add_(0, indices, like.new_ones(len(indices)))
+    def grad_x(self, grad: Tensor, x_spec: Spec, index: Tensor, total: Tensor | None) -> Tensor:
+        if total is not None and not self.by_frequency:
+            if self.padding is None:
+                return IndexSelect.grad_x(self, grad, x_spec, index, total)
+            before = total[self.padding].clone()
+            IndexSelect.grad_x(self, grad, x_spec, index, total)[self.padding].copy_(before)
+            return total
+        rows = IndexSelect.grad_x(self, grad, x_spec, index, None)
+        if self.by_frequency:
+            rows.div_(_counts(index.reshape(-1), len(rows)).clamp_(min=1).unsqueeze(1))
+        if self.padding is not None:
+            rows[self.padding].zero_()
+        return add_part(total, rows)
 
 
 def embedding(
@@ -32,15 +49,31 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> Tensor:
+    shape = tensor_spec("embedding", weight).shape
     if sparse and is_grad_enabled() and weight.requires_grad:
         raise NotImplementedError("embedding: Rushlight has no sparse gradients; pass sparse=False")
-    if max_norm is not None and tensor_spec("embedding", weight).ndim == 2:
-        _limit_norms(weight, input.reshape(-1), max_norm, norm_type)
-    rows = indexing.embedding(input, weight, padding_idx)
-    if not (scale_grad_by_freq and rows.requires_grad):
-        return rows
-    uses = _counts(input.reshape(-1), len(weight), weight)[input].unsqueeze(-1)
-    return rows.detach() + (rows - rows.detach()) / uses  # The same values, with a share of the gradient.
+    if len(shape) != 2:
+        raise RuntimeError(f"embedding: 'weight' must be 2-D, but has shape {shape}")
+    if padding_idx is not None and not -shape[0] <= as_int("embedding", padding_idx) < shape[0]:
+        raise AssertionError(f"embedding: padding_idx {padding_idx} must be within num_embeddings, {shape[0]}")
+    if max_norm is not None:
+        embedding_renorm_(weight, input, max_norm, norm_type)
+    return apply(Embedding(0, padding_idx, bool(scale_grad_by_freq)), weight, input)
+
+
+def embedding_renorm_(input: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> Tensor:
+    """Shrink the rows at `indices` whose norm exceeds `max_norm`, outside the graph."""
+    tensor_spec("embedding_renorm_", indices)
+    with no_grad():
+        used = indices.reshape(-1)  # With its repeats, since `unique` would let the data decide a shape.
+        rows = index_select(input, 0, used)
+        norms = rows.norm(norm_type, 1, keepdim=True)
+        input[used] = where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    return input
+
+
+def _counts(indices: Tensor, size: int) -> Tensor:
+    return indices.new_zeros(size).index_add_(0, indices, indices.new_ones(len(indices)))
 
 
 def _bag_of_each(input: Tensor, offsets: Tensor | None, include_last_offset: bool) -> tuple[Tensor, int]:
@@ -60,13 +93,13 @@ def _bag_of_each(input: Tensor, offsets: Tensor | None, include_last_offset: boo
         or bounds[-1] > len(input)
     ):
         raise RuntimeError(f"embedding_bag: offsets must rise from 0 to at most {len(input)}, but are {offsets}")
-    starts = _counts(bounds[1:], len(input) + 1, bounds)
+    starts = _counts(bounds[1:], len(input) + 1)
     return starts.cumsum(0)[: int(bounds[-1]) if len(offsets) else 0], len(bounds) - 1
 
 
 def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     """The first of equal rows wins, and an empty bag gives zeros."""
-    sizes = _counts(bags, count, bags)
+    sizes = _counts(bags, count)
     if not len(rows):
         return rows.sum(0).expand(count, -1).clone()
     ends = sizes.cumsum(0).unsqueeze(1)
@@ -113,4 +146,4 @@ def embedding_bag(
     if mode == "max":
         return _bag_maxima(rows, bags, count)
     sums = rows.new_zeros(count, rows.shape[1]).index_add_(0, bags, rows)
-    return sums if mode == "sum" else sums / _counts(bags, count, bags).clamp(min=1).unsqueeze(1)
+    return sums if mode == "sum" else sums / _counts(bags, count).clamp(min=1).unsqueeze(1)

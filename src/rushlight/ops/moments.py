@@ -1,4 +1,4 @@
-"""Statistics composed from reductions: sums that skip NaNs, pairs of moments, covariance and distances."""
+"""Statistics composed from reductions: sums that skip NaNs, pairs of moments, covariance, and capped norms."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from rushlight.core.tensor import Tensor
 from rushlight.ops.destination import deliver
 from rushlight.ops.precision import cuda_as_given, cuda_wide
 from rushlight.ops.promotion import as_tensor_operand
-from rushlight.ops.reduction import Dims, mean, norm, numpy_spellings, std, sum, var
+from rushlight.ops.reduction import Dims, mean, norm, std, sum, var
+from rushlight.ops.spellings import numpy_spellings
 
 
 @numpy_spellings
@@ -66,11 +67,6 @@ def std_mean(
 ) -> tuple[Tensor, Tensor]:
     spread = std(input, dim, unbiased, keepdim, correction=correction)
     return spread, mean(input, None if isinstance(dim, bool) else dim, keepdim)
-
-
-@cuda_wide
-def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
-    return norm(as_tensor_operand("dist", input) - as_tensor_operand("dist", other), p)
 
 
 @cuda_wide

@@ -190,7 +190,7 @@ def group_norm(
     weight_spec, bias_spec = _specs("group_norm", weight, bias)
     _check_parameters("group_norm", x, x.shape[1:2], weight=weight_spec, bias=bias_spec)
     if x.device.type != "cuda":
-        return _dense(apply(GroupNorm(groups, float(eps)), input.contiguous(), weight, bias), x)
+        return in_kernel_layout(apply(GroupNorm(groups, float(eps)), input.contiguous(), weight, bias), x)
     # CUDA has no kernel for that primitive, but has one for each of these steps.
     grouped = _in_groups(input, groups)
     result = layer_norm(grouped, grouped.shape[2:], eps=eps).view(x.shape)
@@ -200,14 +200,14 @@ def group_norm(
         result = result * _spread(weight, x.ndim)
     elif bias is not None:
         result = result + _spread(bias, x.ndim)
-    return _dense(result.to(x.dtype), x)
+    return in_kernel_layout(result.to(x.dtype), x)
 
 
 def _all_but_channels(ndim: int) -> Shape:
     return (0, *range(2, ndim))
 
 
-def _dense(x: Tensor, like: Spec) -> Tensor:
+def in_kernel_layout(x: Tensor, like: Spec) -> Tensor:
     """`x` in one of the two layouts that the tuned kernels read."""
     return x.contiguous(formats.contiguous_format if like.is_contiguous else formats.suggested_format(like))
 
@@ -237,7 +237,7 @@ class BatchNorm(Op):
             grad_x, grad_scale = _differentiable_backward(grad, x, scale, dims, self.eps)
             return grad_x, grad_scale.sum(dims), grad.sum(dims)
         # Two steps, so that the second can write over `grad`.
-        grad = _dense(grad, x._spec)
+        grad = in_kernel_layout(grad, x._spec)
         sums = apply_many(BatchNormAffineBackward(self.eps), grad, x, mean, variance)
         return consume(BatchNormBackward(self.eps), grad, x, weight, mean, variance, *sums) if needs[0] else None, *sums
 
@@ -277,7 +277,7 @@ class BatchNormEval(Op):
     def grad_weight(self, grad: Tensor, x: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         if is_grad_enabled():
             return (grad * apply(self, x, None, None, mean, variance)).sum(_all_but_channels(x.ndim))
-        grad = _dense(grad, x._spec)
+        grad = in_kernel_layout(grad, x._spec)
         return apply_many(BatchNormAffineBackward(self.eps), grad, x, mean, variance)[0]
 
     def grad_bias(self, grad: Tensor) -> Tensor:
@@ -320,7 +320,7 @@ def batch_norm(
     running = [each for each in (running_mean, running_var) if each is not None]
     if is_grad_enabled() and any(each.requires_grad for each in running):
         raise RuntimeError("batch_norm: is not differentiable with respect to running_mean and running_var")
-    x = _dense(input, spec)
+    x = in_kernel_layout(input, spec)
 
     if not training:
         if len(running) < 2:

@@ -9,19 +9,19 @@ from typing import Any
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, as_number, tensor_spec, wrap_dim
 from rushlight.core.tensor import Tensor
-from rushlight.ops.destination import deliver
+from rushlight.ops.destination import Outs, deliver, deliver_each
 from rushlight.ops.extrema import ValuesAndIndices
 from rushlight.ops.indexing import at_least_1d, gather
 from rushlight.ops.precision import autocast_wide
 from rushlight.ops.searching import searchsorted
-from rushlight.ops.sorting import Pair, argsort, deliver_pair, sort, topk
+from rushlight.ops.sorting import argsort, sort, topk
 from rushlight.ops.spellings import numpy_spellings
 
 _INTERPOLATIONS = ("linear", "lower", "higher", "midpoint", "nearest")
 
 
 def _choose(
-    name: str, input: Tensor, dim: int, keepdim: bool, out: Pair | None, locate: Callable[[Tensor], Tensor]
+    name: str, input: Tensor, dim: int, keepdim: bool, out: Outs, locate: Callable[[Tensor], Tensor]
 ) -> ValuesAndIndices:
     """`locate` takes rows, in the last dimension, and returns a column with the place of the choice in each."""
     shape = tensor_spec(name, input).shape
@@ -32,13 +32,11 @@ def _choose(
     values = gather(whole, dim, indices)
     if not (keepdim and shape):
         values, indices = values.squeeze(dim), indices.squeeze(dim)
-    return deliver_pair(name, values, indices, out)
+    return deliver_each(name, ValuesAndIndices(values, indices), out)
 
 
 @numpy_spellings
-def kthvalue(
-    input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: Pair | None = None
-) -> ValuesAndIndices:
+def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False, *, out: Outs = None) -> ValuesAndIndices:
     def locate(rows: Tensor) -> Tensor:
         if not 1 <= as_int("kthvalue", k) <= rows.shape[-1]:
             raise RuntimeError(f"kthvalue: selected number k out of range: k is {k}, of {rows.shape[-1]} elements")
@@ -47,7 +45,7 @@ def kthvalue(
     return _choose("kthvalue", input, dim, keepdim, out, locate)
 
 
-def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, out: Pair | None) -> Any:
+def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, out: Outs) -> Any:
     def locate(rows: Tensor) -> Tensor:
         size = rows.shape[-1]
         numbers = size - rows.isnan().sum(-1, keepdim=True)  # NaNs sort last, so this is also the first one's rank.
@@ -68,18 +66,18 @@ def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, out: Pair 
 
 
 @numpy_spellings
-def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Pair | None = None) -> Any:
+def median(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Outs = None) -> Any:
     """The lower of two middle elements. With `dim`, its index as well."""
     return _median("median", input, dim, keepdim, out)
 
 
 @numpy_spellings
-def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Pair | None = None) -> Any:
+def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False, *, out: Outs = None) -> Any:
     return _median("nanmedian", input, dim, keepdim, out)
 
 
 @numpy_spellings
-def mode(input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Pair | None = None) -> ValuesAndIndices:
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Outs = None) -> ValuesAndIndices:
     """The least of the commonest values, and its last place."""
 
     def locate(rows: Tensor) -> Tensor:

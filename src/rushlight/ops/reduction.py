@@ -20,7 +20,7 @@ from rushlight.ops.destination import deliver, evaluate
 from rushlight.ops.joining import cat
 from rushlight.ops.precision import autocast_wide, cuda_wide
 from rushlight.ops.promotion import as_floating, as_tensor_operand
-from rushlight.ops.spellings import numpy_spellings as numpy_spellings
+from rushlight.ops.spellings import numpy_spellings
 from rushlight.ops.views import Expand
 
 Dims: TypeAlias = int | Sequence[int] | None

@@ -11,12 +11,13 @@ from rushlight.core.dispatch import apply_many
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.destination import deliver, evaluate
-from rushlight.ops.extrema import ValuesAndIndices, deliver_pair
+from rushlight.ops.destination import Outs, deliver, deliver_each, evaluate
+from rushlight.ops.extrema import ValuesAndIndices
 from rushlight.ops.joining import cat
 from rushlight.ops.precision import cuda_wide
 from rushlight.ops.promotion import as_tensor_operand
-from rushlight.ops.reduction import accumulate, accumulator, numpy_spellings
+from rushlight.ops.reduction import accumulate, accumulator
+from rushlight.ops.spellings import numpy_spellings
 
 
 @dataclasses.dataclass
@@ -117,13 +118,13 @@ def logcumsumexp(input: Tensor, dim: int, *, out: Tensor | None = None) -> Tenso
 
 
 @numpy_spellings
-def cummax(input: Tensor, dim: int, *, out: tuple[Tensor, Tensor] | None = None) -> ValuesAndIndices:
-    return deliver_pair("cummax", apply_many(_along(Cummax, input, dim), input), out)
+def cummax(input: Tensor, dim: int, *, out: Outs = None) -> ValuesAndIndices:
+    return deliver_each("cummax", ValuesAndIndices(*apply_many(_along(Cummax, input, dim), input)), out)
 
 
 @numpy_spellings
-def cummin(input: Tensor, dim: int, *, out: tuple[Tensor, Tensor] | None = None) -> ValuesAndIndices:
-    return deliver_pair("cummin", apply_many(_along(Cummin, input, dim), input), out)
+def cummin(input: Tensor, dim: int, *, out: Outs = None) -> ValuesAndIndices:
+    return deliver_each("cummin", ValuesAndIndices(*apply_many(_along(Cummin, input, dim), input)), out)
 
 
 @numpy_spellings

@@ -73,14 +73,14 @@ def functional_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """`nn.functional.softmax`, which still guesses a missing `dim`."""
-    return _along(Softmax, input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
+    return softmax(input, _implicit_dim("softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
 def functional_log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """`nn.functional.log_softmax`, which still guesses a missing `dim`."""
-    return _along(LogSoftmax, input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
+    return log_softmax(input, _implicit_dim("log_softmax", input, _stacklevel) if dim is None else dim, dtype)
 
 
 @cuda_wide

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
-
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, tensor_spec, wrap_dim
 from rushlight.core.dispatch import apply
@@ -11,22 +9,15 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
 from rushlight.ops.creation import empty_like
-from rushlight.ops.destination import deliver
+from rushlight.ops.destination import Outs, deliver, deliver_each
 from rushlight.ops.extrema import ValuesAndIndices
 from rushlight.ops.indexing import gather
 from rushlight.ops.spellings import numpy_spellings
-
-Pair: TypeAlias = tuple[Tensor, Tensor]
 
 
 def require_ordered(name: str, x: Spec) -> None:
     if x.dtype.is_complex:
         raise RuntimeError(f"{name}: does not support complex dtypes, which have no order, but got {x.dtype}")
-
-
-def deliver_pair(name: str, values: Tensor, indices: Tensor, out: Pair | None) -> ValuesAndIndices:
-    values_out, indices_out = out or (None, None)
-    return ValuesAndIndices(deliver(name, values, values_out), deliver(name, indices, indices_out))
 
 
 @primitive
@@ -64,10 +55,10 @@ def argsort(input: Tensor, dim: int = -1, descending: bool = False, *, stable: b
 
 @numpy_spellings
 def sort(
-    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Pair | None = None
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, out: Outs = None
 ) -> ValuesAndIndices:
     indices = argsort(input, dim, descending)
-    return deliver_pair("sort", _laid_like(input, gather(input, dim, indices)), indices, out)
+    return deliver_each("sort", ValuesAndIndices(_laid_like(input, gather(input, dim, indices)), indices), out)
 
 
 def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -76,7 +67,7 @@ def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 @numpy_spellings
 def topk(
-    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, out: Pair | None = None
+    input: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, out: Outs = None
 ) -> ValuesAndIndices:
     indices = _order("topk", input, dim, largest, as_int("topk", k))
-    return deliver_pair("topk", gather(input, dim, indices), indices, out)
+    return deliver_each("topk", ValuesAndIndices(gather(input, dim, indices), indices), out)

@@ -173,7 +173,6 @@ def orthogonal_polynomial(family: str) -> Callable[..., Tensor]:
     def polynomial(x: Operand, n: Operand, *, out: Tensor | None = None) -> Tensor:
         return evaluate(OrthogonalPolynomial(family), out, *promote_to_tensors(family, x, n))
 
-    polynomial.__name__ = polynomial.__qualname__ = family
     return polynomial
 
 

@@ -9,8 +9,7 @@ from typing import Unpack
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int
 from rushlight.core.tensor import Tensor
-from rushlight.ops.creation import Options, arange
-from rushlight.ops.fourier import created_from
+from rushlight.ops.creation import Options, arange, created_from
 
 
 def _window(name: str, size: int, sym: bool, height: Callable[[Tensor, int], Tensor], options: Options) -> Tensor:

@@ -1,21 +1,16 @@
-"""Products of vectors, and the distances between them."""
+"""Products and powers of vectors, and the trace."""
 
 from __future__ import annotations
-
-import math
 
 from rushlight.core import dtypes
 from rushlight.core.checks import require_same_dtype, tensor_spec, wrap_dim
 from rushlight.core.tensor import Tensor
 from rushlight.ops.complex import conj
 from rushlight.ops.destination import deliver
-from rushlight.ops.joining import cat, stack
-from rushlight.ops.precision import autocast_wide, cpu_wide_cuda_widest, cuda_narrow, cuda_widest
+from rushlight.ops.joining import stack
+from rushlight.ops.precision import cpu_wide_cuda_widest, cuda_narrow, cuda_widest
 from rushlight.ops.product import dot
 from rushlight.ops.spellings import numpy_spellings
-
-_DIRECT_ROWS = 25  # Up to this many points, `cdist` takes differences, which is slower and more accurate.
-_COMPUTE_MODES = "use_mm_for_euclid_dist_if_necessary", "use_mm_for_euclid_dist", "donot_use_mm_for_euclid_dist"
 
 
 @cuda_widest
@@ -94,43 +89,3 @@ def _powers(x: Tensor, count: int) -> Tensor:
     while len(columns) < count:
         columns.append(columns[-1] * x)
     return stack(columns, -1)[..., :count]
-
-
-@autocast_wide
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = _COMPUTE_MODES[0]) -> Tensor:
-    """The `p`-norm distance from each row of `x1` to each row of `x2`."""
-    left, right = tensor_spec("cdist", x1), tensor_spec("cdist", x2)
-    if compute_mode not in _COMPUTE_MODES:
-        raise ValueError(f"cdist: {compute_mode!r} is not a valid value for compute_mode; use one of {_COMPUTE_MODES}")
-    if min(left.ndim, right.ndim) < 2 or left.shape[-1] != right.shape[-1]:
-        raise RuntimeError(
-            f"cdist: needs matrices with the same number of columns, but got shapes {left.shape} and {right.shape}"
-        )
-    require_same_dtype("cdist", x1=left, x2=right)
-    if not left.dtype.is_floating_point or p < 0:
-        raise RuntimeError(f"cdist: needs floating-point tensors and p >= 0, but got {left.dtype} and p={p}")
-    is_large = max(left.shape[-2], right.shape[-2]) > _DIRECT_ROWS
-    if p == 2 and (compute_mode == _COMPUTE_MODES[1] or (compute_mode == _COMPUTE_MODES[0] and is_large)):
-        return _euclidean_by_product(x1, x2)
-    differences = x1.unsqueeze(-2) - x2.unsqueeze(-3)
-    if p == 0 or not left.shape[-1]:
-        return differences.abs().sign().sum(-1)
-    if p == math.inf:
-        return _with_shared_gradient(differences.abs())
-    return differences.norm(p, -1)
-
-
-def _euclidean_by_product(x1: Tensor, x2: Tensor) -> Tensor:
-    """|a - b|^2 = -2 a.b + |a|^2 + |b|^2, as one product that never holds the differences."""
-    left, right = ((x * x).sum(-1, keepdim=True) for x in (x1, x2))
-    squares = cat([-2 * x1, left, left.new_ones(left.shape)], -1) @ cat([x2, right.new_ones(right.shape), right], -1).mT
-    coincide = squares <= 0  # The root's gradient is infinite there, and the distance's is taken to be 0.
-    return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
-
-
-def _with_shared_gradient(sizes: Tensor) -> Tensor:
-    """The largest along the last dimension. As in PyTorch's `cdist`, each of several gets the whole gradient."""
-    largest = sizes.detach().amax(-1, keepdim=True)
-    if not sizes.requires_grad:
-        return largest.squeeze(-1)
-    return largest.squeeze(-1) + (sizes - largest).masked_fill((sizes != largest) | (largest == math.inf), 0).sum(-1)

@@ -11,22 +11,22 @@ from rushlight.core.formats import contiguous_format
 from rushlight.core.tensor import Tensor
 from rushlight.ops import joining, views
 from rushlight.ops.copying import clone
-from rushlight.ops.destination import deliver
+from rushlight.ops.destination import deliver, deliver_each
 from rushlight.ops.spellings import numpy_spellings
 
 
 def _copying(view: Callable[..., Any], name: str | None = None) -> Callable[..., Any]:
     label = f"{name or view.__name__}_copy"
 
-    def own(part: Tensor, out: Tensor | None) -> Tensor:
-        return deliver(label, clone(part, memory_format=contiguous_format), out)
+    def own(part: Tensor) -> Tensor:
+        return clone(part, memory_format=contiguous_format)
 
     def copy(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
         tensor_spec(label, input)
         seen = view(input, *args, **kwargs)
         if isinstance(seen, Tensor):
-            return own(seen, out)
-        return tuple(own(*pair) for pair in zip(seen, out or [None] * len(seen), strict=True))
+            return deliver(label, own(seen), out)
+        return deliver_each(label, tuple(map(own, seen)), out)
 
     copy.__name__ = copy.__qualname__ = label
     return copy

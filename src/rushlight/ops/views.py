@@ -9,12 +9,14 @@ from typing import Any, TypeAlias
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
-from rushlight.core.aliasing import strided_gradient
+from rushlight.core.aliasing import check_writable, strided_gradient
 from rushlight.core.checks import as_int, as_ints, tensor_spec, wrap_dim, wrap_dims
 from rushlight.core.dispatch import apply_view
+from rushlight.core.modes import is_grad_enabled
 from rushlight.core.op import ViewOp, primitive
 from rushlight.core.spec import Size, Spec, broadcast_shapes, contiguous_strides
-from rushlight.core.tensor import Tensor, new_tensor, read
+from rushlight.core.tensor import DETACHED_VIEW, Tensor, new_tensor, read
+from rushlight.memory.origin import here
 from rushlight.ops.arithmetic import add_part
 from rushlight.ops.copying import filled
 from rushlight.ops.creation import arange
@@ -420,8 +422,20 @@ def as_strided(input: Tensor, size: Sequence[int], stride: Sequence[int], storag
 
 def as_strided_(input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None) -> Tensor:
     seen = as_strided(input, size, stride, storage_offset)
-    input._become(seen)._offset = seen._offset
+    become(input, seen)
+    input._offset = seen._offset
     return input
+
+
+def become(input: Tensor, view: Tensor) -> None:
+    """Give `input` the shape, strides and history of a view of it, as `transpose_` does."""
+    check_writable(input, False)
+    input._spec = view._spec
+    input._counter.count(here())
+    if is_grad_enabled() and view._node is not None:
+        input._node, input._output = view._node, view._output
+    if input._view_version != DETACHED_VIEW:
+        input._view_version += 1
 
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:

@@ -9,13 +9,13 @@ from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
+from rushlight._naming import name_methods
 from rushlight.backends.interface import Array, Shape
-from rushlight.core import aliasing, devices, dtypes, events, formats
+from rushlight.core import devices, dtypes, events, formats
 from rushlight.core.checks import as_ints, wrap_dim
-from rushlight.core.modes import is_grad_enabled
 from rushlight.core.spec import Size
 from rushlight.core.storage import Storage
-from rushlight.core.tensor import DETACHED_VIEW, as_class, new_tensor, read, set_result_class
+from rushlight.core.tensor import as_class, new_tensor, read, set_result_class
 from rushlight.memory.origin import here
 from rushlight.ops import copying, creation, exchange, views
 from rushlight.tensor import legacy, subclasses
@@ -23,6 +23,7 @@ from rushlight.tensor.algebra import AlgebraMethods
 from rushlight.tensor.arithmetic import ArithmeticMethods
 from rushlight.tensor.history import HistoryMethods
 from rushlight.tensor.methods import OperationMethods
+from rushlight.tensor.operators import Operators
 from rushlight.tensor.storage import StorageMethods
 
 Subclass = TypeVar("Subclass", bound="Tensor")
@@ -35,7 +36,7 @@ def _cast_to(dtype: dtypes.dtype) -> Callable[..., Tensor]:
     return cast
 
 
-class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods, HistoryMethods):
+class Tensor(Operators, ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods, HistoryMethods):
     """An array of numbers that can record how it was made."""
 
     __slots__ = ()
@@ -176,25 +177,19 @@ class Tensor(ArithmeticMethods, AlgebraMethods, OperationMethods, StorageMethods
     # Changing the shape in place
 
     def squeeze_(self, dim: Any = None) -> Self:
-        return self._become(views.squeeze(self, dim))
+        views.become(self, views.squeeze(self, dim))
+        return self
 
     def unsqueeze_(self, dim: builtins.int) -> Self:
-        return self._become(views.unsqueeze(self, dim))
+        views.become(self, views.unsqueeze(self, dim))
+        return self
 
     def transpose_(self, dim0: builtins.int, dim1: builtins.int) -> Self:
-        return self._become(views.transpose(self, dim0, dim1))
+        views.become(self, views.transpose(self, dim0, dim1))
+        return self
 
     def t_(self) -> Self:
-        return self._become(views.t(self))
-
-    def _become(self, view: Tensor) -> Self:
-        aliasing.check_writable(self, False)
-        self._spec = view._spec
-        self._counter.count(here())
-        if is_grad_enabled() and view._node is not None:
-            self._node, self._output = view._node, view._output
-        if self._view_version != DETACHED_VIEW:
-            self._view_version += 1
+        views.become(self, views.t(self))
         return self
 
     def resize_(
@@ -352,4 +347,5 @@ def _unpickle_meta(cls: type[Tensor], shape: Shape, strides: Shape, dtype: dtype
     return Tensor._make_subclass(cls, creation.empty_strided(shape, strides, dtype=dtype, device="meta"), requires_grad)
 
 
+name_methods(Tensor)
 set_result_class(Tensor)

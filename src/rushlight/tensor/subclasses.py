@@ -18,6 +18,7 @@ from typing import Any
 from rushlight.core.tensor import Tensor
 
 _NAMESPACES = "rushlight", "rushlight.nn.functional"
+_OPERATIONS = "rushlight.ops", "rushlight.api"
 _NEVER_WRAPPED = {"__new__", "__init__", "__init_subclass__", "__hash__", "as_subclass"}
 
 
@@ -61,7 +62,9 @@ def intercept(cls: type[Tensor], base: type[Tensor]) -> None:
             setattr(cls, name, _wrapped_method(method))
     for module in map(importlib.import_module, _NAMESPACES):
         for name, function in list(vars(module).items()):
-            if isinstance(function, types.FunctionType) and function.__module__.startswith("rushlight.ops"):
+            if isinstance(function, types.FunctionType) and (
+                function.__module__.startswith(_OPERATIONS) or function is getattr(base, name, None)
+            ):
                 setattr(module, name, _WrappedFunction(function))
 
 

@@ -51,9 +51,8 @@ def set_item(input: Tensor, key: Any, value: Any) -> None:
     elif isinstance(value, int | float | complex | np.generic):
         value = fit_number("index_put", value, input._spec.dtype)  # type: ignore[arg-type]
         if isinstance(key, Tensor) and _masks_all_of(key, input):
-            input.masked_fill_(
-                _beside(input, key), value
-            )  # Needs no list of positions, which could be 8 bytes for each dimension.
+            # This needs no list of positions, which could be 8 bytes for each dimension.
+            input.masked_fill_(_beside(input, key), value)
             return
     else:
         raise TypeError(f"can't assign a {type(value).__name__} to a {input.type()}")

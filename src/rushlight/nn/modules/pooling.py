@@ -8,8 +8,9 @@ from typing import Any, ClassVar
 from rushlight.nn import functional as F
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import as_tuple
-from rushlight.ops.adaptive_pooling import OutputSize, max_unpool
+from rushlight.ops.adaptive_pooling import OutputSize
 from rushlight.ops.pooling import lp_pool
+from rushlight.ops.unpooling import max_unpool
 from rushlight.ops.windows import Sizes
 from rushlight.tensor import Tensor
 

@@ -20,7 +20,7 @@ from rushlight.ops.normalization import (
     BatchNormBackward,
     BatchNormEval,
     UpdateRunningStatistics,
-    _dense,
+    in_kernel_layout,
 )
 from rushlight.tensor import Tensor
 
@@ -37,7 +37,7 @@ def sync_batch_norm(
 ) -> Tensor:
     if eps <= 0:
         raise ValueError(f"SyncBatchNorm: eps must be positive, but got {eps}")
-    x, count = _dense(input, input._spec), input.shape[0] * math.prod(input.shape[2:])
+    x, count = in_kernel_layout(input, input._spec), input.shape[0] * math.prod(input.shape[2:])
     with no_grad():
         mean, variance, total = _shared_statistics(x, count, eps, group)
     if total == 1:
@@ -90,7 +90,7 @@ class SyncBatchNorm(Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, mean, variance = ctx.saved_tensors
-        grad, grad_x = _dense(grad, x._spec), None
+        grad, grad_x = in_kernel_layout(grad, x._spec), None
         sums = apply_many(BatchNormAffineBackward(ctx.eps), grad, x, mean, variance)
         if ctx.needs_input_grad[0]:
             shared = stack(sums)

@@ -10,9 +10,9 @@ from rushlight.core.dispatch import apply, apply_many
 from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor import Tensor
-from rushlight.ops.destination import deliver
+from rushlight.ops.destination import Outs, deliver, deliver_each
 from rushlight.ops.joining import cat
-from rushlight.ops.linalg.matrices import Grads, Outs, column_major, deliver_each, identity, info_for, matrices
+from rushlight.ops.linalg.matrices import Grads, column_major, identity, info_for, matrices
 from rushlight.ops.linalg.solving import Cubic, require_system, solve_triangular
 from rushlight.ops.precision import autocast_wide
 

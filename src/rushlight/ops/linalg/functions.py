@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from rushlight.core import dtypes
 from rushlight.core.checks import as_int, as_ints, as_number, tensor_spec, wrap_dims
@@ -18,9 +17,9 @@ from rushlight.ops.linalg.matrices import identity, matrices, require_inexact
 from rushlight.ops.linalg.solving import Cubic, inv, inv_ex
 from rushlight.ops.linalg.spectral import svdvals
 from rushlight.ops.precision import autocast_wide, cuda_wide
+from rushlight.ops.reduction import Dims
 from rushlight.ops.spellings import numpy_spellings
 
-Dims: TypeAlias = int | Sequence[int] | None
 _MATRIX_ORDERS = "fro", "nuc", 1, -1, 2, -2, math.inf, -math.inf
 
 

@@ -1,9 +1,8 @@
-"""What the operations of linear algebra share: checks, layouts, and `out=` for several results."""
+"""What the operations of linear algebra share: checks and layouts."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias
 
 from rushlight.backends.interface import Shape
 from rushlight.core import dtypes
@@ -12,11 +11,8 @@ from rushlight.core.spec import Spec, strides_in_order
 from rushlight.core.tensor import Tensor
 from rushlight.ops import views
 from rushlight.ops.creation import eye
-from rushlight.ops.destination import deliver
 
 Grads: TypeAlias = tuple[Tensor | None, ...]
-Outs: TypeAlias = Sequence[Tensor] | None
-Results = TypeVar("Results", bound=tuple[Tensor, ...])
 
 
 def require_inexact(name: str, spec: Spec) -> None:
@@ -54,11 +50,3 @@ def identity(like: Tensor, rows: int, columns: int | None = None) -> Tensor:
 
 def diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     return views.diagonal(A, offset, dim1, dim2)
-
-
-def deliver_each(name: str, results: Results, out: Outs) -> Results:
-    if out is None:
-        return results
-    if not isinstance(out, tuple | list) or len(out) != len(results):
-        raise TypeError(f"{name}: argument 'out' must be a tuple of {len(results)} tensors")
-    return tuple.__new__(type(results), [deliver(name, *pair) for pair in zip(results, out, strict=True)])

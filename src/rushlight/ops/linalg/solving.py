@@ -12,8 +12,8 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor
 from rushlight.ops.complex import complex
-from rushlight.ops.destination import deliver
-from rushlight.ops.linalg.matrices import Grads, Outs, column_major, deliver_each, identity, info_for, matrices
+from rushlight.ops.destination import Outs, deliver, deliver_each
+from rushlight.ops.linalg.matrices import Grads, column_major, identity, info_for, matrices
 from rushlight.ops.precision import autocast_wide
 
 

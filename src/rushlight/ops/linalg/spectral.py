@@ -11,17 +11,9 @@ from rushlight.core.modes import is_grad_enabled
 from rushlight.core.op import primitive
 from rushlight.core.spec import Spec, broadcast_shapes
 from rushlight.core.tensor import Tensor
-from rushlight.ops.destination import deliver
+from rushlight.ops.destination import Outs, deliver, deliver_each
 from rushlight.ops.diagonals import diag_embed
-from rushlight.ops.linalg.matrices import (
-    Grads,
-    Outs,
-    column_major,
-    deliver_each,
-    diagonal,
-    identity,
-    matrices,
-)
+from rushlight.ops.linalg.matrices import Grads, column_major, diagonal, identity, matrices
 from rushlight.ops.linalg.solving import Cubic, is_vector_case, solve_ex
 from rushlight.ops.precision import autocast_wide
 
