@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight.backends.cpu import shared
 from rushlight.backends.cuda.arrays import Block, DeviceArray
-from rushlight.backends.cuda.driver import OUT_OF_MEMORY, runtime
+from rushlight.backends.cuda.driver import runtime
 
 if TYPE_CHECKING:
     from rushlight.backends.cuda.backend import CudaDevice
@@ -41,7 +41,7 @@ class IpcSharing:
         with self._device.lock:
             self.collect()
             note = shared.create(_NOTE.itemsize)
-            address = self._allocate(nbytes)
+            address = self._device.pages.insist(runtime.malloc, nbytes)
             self._mappings[note] = _Mapping(address, True, [])
             note.bytes().view(_NOTE)[0] = runtime.ipcGetMemHandle(address), nbytes
             return self._buffer(note)
@@ -81,17 +81,6 @@ class IpcSharing:
                     runtime.deviceSynchronize()
                     del self._mappings[block.note]
                     (runtime.free if is_ours else runtime.ipcCloseMemHandle)(address)
-
-    def _allocate(self, nbytes: int) -> int:
-        for is_last_try in False, True:
-            try:
-                return int(runtime.malloc(nbytes))
-            except runtime.CUDARuntimeError as error:
-                if error.status != OUT_OF_MEMORY:
-                    raise
-            if not is_last_try:
-                self._device.pages.release()
-        raise MemoryError(f"the driver refused {nbytes} bytes")
 
     def _buffer(self, note: shared.Block) -> DeviceArray:
         mapping = self._mappings[note]

@@ -6,6 +6,7 @@ streams allows. So neither allocating nor freeing waits for the device.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from rushlight.backends.cuda.arrays import Block, DeviceArray
@@ -46,16 +47,18 @@ class Pool:
             device.select()
             self._free_dead()
             stream = device.stream
-            buffer = DeviceArray.of_bytes(self._allocate(size, stream.handle) if size else 0, size)
+            address = self.insist(runtime.mallocFromPoolAsync, size, self._handle, stream.handle) if size else 0
+            buffer = DeviceArray.of_bytes(address, size)
             block = buffer.block = Block(buffer, self._dead.append)
             block.address, block.stream = buffer.address, stream
             self._blocks[id(block)] = block
             return buffer
 
-    def _allocate(self, size: int, stream: int) -> int:
+    def insist(self, malloc: Callable[..., int], size: int, *arguments: int) -> int:
+        """The address from one of the driver's allocators. If that refuses, the pool is emptied for a second try."""
         for is_last_try in False, True:
             try:
-                return int(runtime.mallocFromPoolAsync(size, self._handle, stream))
+                return int(malloc(size, *arguments))
             except runtime.CUDARuntimeError as error:
                 if error.status != OUT_OF_MEMORY:
                     raise

@@ -29,8 +29,14 @@ def random_words(xp: ArrayModule, key: int, first: int, count: int) -> Array:
     return words.reshape(-1)[first % _BLOCK :][:count]
 
 
+def dropout_rule(p: float) -> tuple[int, float]:
+    """The least random word that keeps its element, and the factor for those that are kept."""
+    return min(int(p * 2**32), _LOW_HALF), 1 / (1 - p) if p < 1 else 0.0
+
+
 def dropout_factors(xp: ArrayModule, key: int, p: float, first: int, count: int, dtype: DTypeLike) -> Array:
     """What dropout multiplies those elements by: 0 with probability `p`, and otherwise 1 / (1 - p)."""
-    factors: Array = (random_words(xp, key, first, count) >= min(int(p * 2**32), _LOW_HALF)).astype(dtype)
-    factors *= 1 / (1 - p) if p < 1 else 0
+    threshold, scale = dropout_rule(p)
+    factors: Array = (random_words(xp, key, first, count) >= threshold).astype(dtype)
+    factors *= scale
     return factors

@@ -15,7 +15,7 @@ from rushlight.backends.cuda import cudnn
 from rushlight.backends.cuda.arrays import DeviceArray
 from rushlight.backends.cuda.launching import kernel
 from rushlight.backends.cuda.tuned._staging import Scratch, dense, span
-from rushlight.backends.cuda.tuned._walks import THREADS
+from rushlight.backends.cuda.tuned._walks import blocks_for
 from rushlight.backends.interface import Launch, Layout
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def forward(
         base = spare.address
         addresses = [fetch(each, base) for fetch, each in zip(fetches, inputs, strict=True)]
         engine.run([*addresses, result.address, base + whole], base + workspace)
-        split(-(-sums.numel // THREADS), base + whole, log_sums, sums.numel)
+        split(blocks_for(sums.numel), base + whole, log_sums, sums.numel)
 
     return Launch(run, scratch.size)
 
@@ -90,7 +90,7 @@ def backward(
     def run(grad: DeviceArray, *arguments: Any) -> None:
         query, key, value, _, _, result, log_sums, *grads, spare = arguments
         base = spare.address
-        join(-(-sums.numel // THREADS), log_sums, base + whole, sums.numel)
+        join(blocks_for(sums.numel), log_sums, base + whole, sums.numel)
         addresses = [fetch(each, base) for fetch, each in zip(fetches, (query, key, value, result, grad), strict=True)]
         engine.run([*addresses, base + whole, *(each.address for each in grads)], base + workspace)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from rushlight.backends.cuda import cublas
 from rushlight.backends.cuda.settings import settings
+from rushlight.backends.cuda.tuned._staging import dense
 from rushlight.backends.interface import Layout, Shape
 
 _LARGEST_INT = 2**31 - 1
@@ -67,6 +68,11 @@ def transposed(layout: Layout) -> Layout:
 def is_addressable(layout: Layout) -> bool:
     matrix = _Matrix.of(layout)
     return bool(matrix.pitch or matrix.transposed.pitch)
+
+
+def addressable(layout: Layout) -> Layout:
+    """`layout`, or that of the copy which cuBLAS would need."""
+    return layout if is_addressable(layout) else dense(layout)
 
 
 def _batch_dims(left: Layout, right: Layout, out: Layout) -> list[_Dim]:

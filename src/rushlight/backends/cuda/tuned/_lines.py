@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight.backends.cuda import launching
 from rushlight.backends.cuda.launching import C_TYPES, Ints, Kernel, Parameter
-from rushlight.backends.cuda.tuned._walks import dimensions
+from rushlight.backends.cuda.tuned._walks import THREADS, blocks_for, dimensions
 from rushlight.backends.interface import Layout, Shape
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 DType: TypeAlias = np.dtype[Any]
 
-THREADS = 256
 PLAN, TRIPLE = Ints(6), Ints(3)
 INT64, FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 MAX_WIDTH = 2**29  # Places in a line are ints, and a step past its end must not overflow one.
@@ -32,10 +31,6 @@ _BLOCKS_PER_PROCESSOR = 8  # 2,048 threads, which is the most that one holds.
 def kernel(file: str, function: str, template: tuple[DType | bool, ...], *parameters: Parameter) -> Kernel:
     arguments = ", ".join(str(each).lower() if isinstance(each, bool) else C_TYPES[each.name] for each in template)
     return launching.kernel(file, f"lines::{function}<{arguments}>", *parameters, threads=THREADS)
-
-
-def blocks_for(threads: int) -> int:
-    return -(-threads // THREADS)
 
 
 def all_contiguous(*layouts: Layout | None) -> bool:

@@ -16,11 +16,12 @@ import numpy as np
 
 from rushlight.backends.cuda import cublas
 from rushlight.backends.cuda.launching import Ints, Parameter, Unsigned, kernel
-from rushlight.backends.cuda.tuned._gemm import Gemm, is_addressable, plan_gemm, transposed
+from rushlight.backends.cuda.tuned._gemm import Gemm, addressable, is_addressable, plan_gemm, transposed
 from rushlight.backends.cuda.tuned._staging import Scratch, dense
 from rushlight.backends.cuda.tuned._walks import THREADS, spread, widened
 from rushlight.backends.cuda.tuned.copy import plan_copy
 from rushlight.backends.interface import Launch, Layout, Shape
+from rushlight.backends.portable.philox import dropout_rule
 
 if TYPE_CHECKING:
     from rushlight.backends.cuda.backend import CudaDevice
@@ -70,7 +71,7 @@ class _Tiling:
         self._workspace = self.scratch.reserve(self._workspace_size)
         self.shape = (1,) * (_RANK + 1 - query.ndim) + query.shape[:-1]
         self.mask_strides = spread(mask, (*self.shape, self._keys))
-        self.dropout = min(int(dropout_p * 2**32), 2**32 - 1), 1 / (1 - dropout_p) if dropout_p < 1 else 0.0
+        self.dropout = dropout_rule(dropout_p)
         # The kernels' parameters from the tile to dropout.
         masks = np.dtype(bool) if mask is None else mask.dtype
         self.parameters: tuple[Parameter, ...] = (Ints(8), Ints(_RANK), masks, Ints(_RANK + 1), Unsigned, int, float)
@@ -133,7 +134,7 @@ def forward(
     dropout_p: float,
 ) -> Launch | None:
     *given, result = map(_with_heads, (query, key, value, result))
-    query, key, value = wanted = list(map(_addressable, given))
+    query, key, value = wanted = list(map(addressable, given))
     if not _can_tile(*wanted, result):
         return None
     tiling = _Tiling(device, query, key, mask, causal, dropout_p)
@@ -208,7 +209,7 @@ def backward(
     dropout_p: float,
 ) -> Launch | None:
     given = list(map(_with_heads, (grad, query, key, value)))
-    grad, query, key, value = wanted = list(map(_addressable, given))
+    grad, query, key, value = wanted = list(map(addressable, given))
     grad_query, *others = out = list(map(_with_heads, out))
     if not _can_tile(*wanted, *out):
         return None
@@ -275,10 +276,6 @@ def _plan_all(tiling: _Tiling, products: Callable[[Shape, _Band], object]) -> No
 
 def _with_heads(layout: Layout) -> Layout:
     return layout if layout.ndim > 2 else Layout((1, *layout.shape), (0, *layout.strides), layout.dtype)
-
-
-def _addressable(layout: Layout) -> Layout:
-    return layout if is_addressable(layout) else dense(layout)
 
 
 def _can_tile(*layouts: Layout) -> bool:

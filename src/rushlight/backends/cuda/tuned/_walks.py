@@ -14,6 +14,8 @@ from rushlight.backends.interface import Layout, Shape
 THREADS = 256
 REALS = ("bool", "uint8", "int8", "int16", "int32", "int64", "float16", "bfloat16", "float32", "float64")
 
+# For kernels that only move elements, and so need an instance for each size and not for each dtype.
+WORD_OF_SIZE = {np.dtype(name).itemsize: np.dtype(name) for name in ("uint8", "int16", "int32", "int64")}
 _USUAL_RANK = 6  # Walks are padded to this, so that only a higher rank compiles another instance.
 
 
@@ -33,7 +35,11 @@ class Walk(NamedTuple):
     @property
     def blocks(self) -> int:
         """With a thread for each run. No device's memory holds enough runs to pass the limit of a grid."""
-        return -(-self.runs // THREADS)
+        return blocks_for(self.runs)
+
+
+def blocks_for(threads: int) -> int:
+    return -(-threads // THREADS)
 
 
 def dimensions(shape: Shape, *strides: Shape, row_major: bool = False) -> list[Dimension]:

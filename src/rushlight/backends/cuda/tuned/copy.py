@@ -14,7 +14,9 @@ from rushlight.backends.cuda.registry import tuned
 from rushlight.backends.cuda.tuned._walks import (
     REALS,
     THREADS,
+    WORD_OF_SIZE,
     Dimension,
+    blocks_for,
     dimensions,
     lanes_of,
     spread,
@@ -28,7 +30,6 @@ if TYPE_CHECKING:
 
 Copy: TypeAlias = Callable[[DeviceArray | int, DeviceArray | int], None]
 
-_WORDS = {np.dtype(name).itemsize: np.dtype(name) for name in ("uint8", "int16", "int32", "int64")}
 _CAST_LANES = 4
 _TILE = 32
 _LEAST_TILED = 12  # With a shorter side, most of a tile's threads would idle.
@@ -39,7 +40,7 @@ def plan_copy(x: Layout, out: Layout) -> Copy:
     dims = dimensions(out.shape, out.strides, spread(x, out.shape))
     if x.dtype != out.dtype:
         return _cast(dims, x.dtype, out.dtype)
-    word = _WORDS[out.dtype.itemsize]
+    word = WORD_OF_SIZE[out.dtype.itemsize]
     if transposed := _transposed(dims, word):
         return transposed
     walk = walk_along(dims, lanes_of(word))
@@ -75,7 +76,9 @@ def _transposed(dims: list[Dimension], word: np.dtype[Any]) -> Copy | None:
 
 
 def _can_copy(x: Layout, out: Layout) -> bool:
-    return out.dtype.itemsize in _WORDS if x.dtype == out.dtype else x.dtype.name in REALS and out.dtype.name in REALS
+    if x.dtype == out.dtype:
+        return out.dtype.itemsize in WORD_OF_SIZE
+    return x.dtype.name in REALS and out.dtype.name in REALS
 
 
 @tuned()
@@ -105,7 +108,7 @@ def empty(device: CudaDevice, *, out: Layout) -> Launch:
 
 @tuned()
 def fill(device: CudaDevice, value: type, *, out: Layout) -> Launch | None:
-    if (word := _WORDS.get(out.dtype.itemsize)) is None:
+    if (word := WORD_OF_SIZE.get(out.dtype.itemsize)) is None:
         return None
     walk = walk_over(out, lanes=lanes_of(word))
     write = kernel("copy.cu", f"strided::fill<{lanes_of(word)}>", walk.parameter, word, Unsigned)
@@ -125,7 +128,7 @@ def arange(device: CudaDevice, start: type, step: type, *, out: Layout) -> Launc
     number = int if issubclass(start, int) and issubclass(step, int) else float
     count_up = kernel("copy.cu", "strided::arange", out.dtype, int, int, number, number)
     (count,), (stride,) = out.shape, out.strides
-    return Launch(lambda start, step, out: count_up(-(-count // THREADS), out, count, stride, start, step))
+    return Launch(lambda start, step, out: count_up(blocks_for(count), out, count, stride, start, step))
 
 
 @tuned()
@@ -139,7 +142,7 @@ def triu(device: CudaDevice, x: Layout, *, diagonal: int, out: Layout) -> Launch
 
 
 def _band(x: Layout, out: Layout, lowest: int, highest: int) -> Launch | None:
-    if (word := _WORDS.get(out.dtype.itemsize)) is None:
+    if (word := WORD_OF_SIZE.get(out.dtype.itemsize)) is None:
         return None
     bounds = [min(max(each, -x.shape[-2]), x.shape[-1]) for each in (lowest, highest)]
     diagonals = (0,) * (x.ndim - 2) + (-1, 1)

@@ -11,17 +11,15 @@ from rushlight.backends.cuda.tuned._lines import (
     FLOAT64,
     INT64,
     PLAN,
-    THREADS,
     TRIPLE,
     Teams,
     all_contiguous,
-    blocks_for,
     kernel,
     shape_around,
     strides_around,
     teams_along,
 )
-from rushlight.backends.cuda.tuned._walks import widened
+from rushlight.backends.cuda.tuned._walks import THREADS, blocks_for, widened
 from rushlight.backends.interface import Launch, Layout
 
 if TYPE_CHECKING:

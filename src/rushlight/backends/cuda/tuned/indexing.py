@@ -16,14 +16,12 @@ from rushlight.backends.cuda.tuned._lines import (
     MAX_WIDTH,
     PLAN,
     TRIPLE,
-    DType,
-    blocks_for,
     kernel,
     shape_around,
     strides_around,
     teams,
 )
-from rushlight.backends.cuda.tuned._walks import dimensions, widened
+from rushlight.backends.cuda.tuned._walks import WORD_OF_SIZE, blocks_for, dimensions, widened
 from rushlight.backends.interface import Launch, Layout, Shape
 
 if TYPE_CHECKING:
@@ -34,7 +32,6 @@ _INDEX_DIMS, _RUN, _WAYS, _CHUNK = 4, 1024, 8, 64  # As in that file.
 _DIMS = Ints(_INDEX_DIMS)
 _KEY = np.dtype(np.uint64)
 _CHECK = (int, faults.FAULT, int)  # The size that an index must be within, and where and how to report one that is not.
-_BY_SIZE: dict[int, DType] = {each.itemsize: each for each in map(np.dtype, ("uint8", "int16", "int32", "int64"))}
 
 
 def _check(device: CudaDevice, x: Layout, dim: int, error: Callable[[str], Exception] = IndexError) -> Shape:
@@ -48,7 +45,7 @@ def _padded(values: list[int], fill: int) -> Shape:
 def _selection(device: CudaDevice, x: Layout, index: Layout, dim: int, out: Layout) -> Callable[..., None] | None:
     outer, _, width = shape_around(x, dim, dim + 1)
     strides, out_strides = strides_around(x, dim, dim + 1), strides_around(out, dim, dim + index.ndim)
-    dims, t = dimensions(index.shape, index.strides, row_major=True)[::-1], _BY_SIZE.get(x.dtype.itemsize)
+    dims, t = dimensions(index.shape, index.strides, row_major=True)[::-1], WORD_OF_SIZE.get(x.dtype.itemsize)
     if t is None or not (strides and out_strides) or len(dims) > _INDEX_DIMS or width > MAX_WIDTH:
         return None
     slices = teams((outer, width, index.numel), t, run=width)
@@ -70,7 +67,7 @@ def index_select(device: CudaDevice, x: Layout, index: Layout, *, dim: int, out:
 
 @tuned()
 def gather(device: CudaDevice, x: Layout, index: Layout, *, dim: int, out: Layout) -> Launch | None:
-    dims, t, i = [d for d, size in enumerate(out.shape) if size > 1], _BY_SIZE.get(x.dtype.itemsize), index.dtype
+    dims, t, i = [d for d, size in enumerate(out.shape) if size > 1], WORD_OF_SIZE.get(x.dtype.itemsize), index.dtype
     if t is None or len(dims) > _INDEX_DIMS or not out.is_contiguous or blocks_for(out.numel) > MAX_BLOCKS:
         return None
     return Launch(

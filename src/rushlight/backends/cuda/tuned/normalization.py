@@ -17,7 +17,6 @@ from rushlight.backends.cuda.tuned._lines import (
     DType,
     Teams,
     all_contiguous,
-    blocks_for,
     divisor,
     kernel,
     shape_around,
@@ -25,7 +24,7 @@ from rushlight.backends.cuda.tuned._lines import (
     teams,
     teams_along,
 )
-from rushlight.backends.cuda.tuned._walks import widened
+from rushlight.backends.cuda.tuned._walks import blocks_for, widened
 from rushlight.backends.interface import Launch, Layout, Shape
 
 if TYPE_CHECKING:

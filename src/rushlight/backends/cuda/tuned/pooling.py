@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight.backends.cuda.launching import Ints
 from rushlight.backends.cuda.registry import FLOATS, tuned
-from rushlight.backends.cuda.tuned._lines import blocks_for, divisor, kernel
+from rushlight.backends.cuda.tuned._lines import divisor, kernel
+from rushlight.backends.cuda.tuned._walks import blocks_for
 from rushlight.backends.interface import Launch, Layout, Shape
 
 if TYPE_CHECKING:

@@ -11,8 +11,9 @@ from rushlight.backends.cuda import faults
 from rushlight.backends.cuda.arrays import DeviceArray
 from rushlight.backends.cuda.launching import Unsigned, kernel
 from rushlight.backends.cuda.registry import FLOATS, tuned
-from rushlight.backends.cuda.tuned._walks import REALS, THREADS, dimensions, walk_along, walk_over, widened
+from rushlight.backends.cuda.tuned._walks import REALS, blocks_for, dimensions, walk_along, walk_over, widened
 from rushlight.backends.interface import Launch, Layout
+from rushlight.backends.portable.philox import dropout_rule
 from rushlight.backends.twister import Draws
 
 if TYPE_CHECKING:
@@ -37,8 +38,7 @@ def dropout(device: CudaDevice, x: Layout, key: type, p: type, *, out: Layout) -
     drop = kernel("random.cu", f"strided::dropout<{lanes}>", walk.parameter, x.dtype, x.dtype, Unsigned, int, float)
 
     def run(x: DeviceArray, key: int, p: float, out: DeviceArray) -> None:
-        threshold, scale = min(int(p * 2**32), 2**32 - 1), 1 / (1 - p) if p < 1 else 0
-        drop(-(-threads // THREADS), walk.words, out, x, key, threshold, scale)
+        drop(blocks_for(threads), walk.words, out, x, key, *dropout_rule(p))
 
     return Launch(run)
 

@@ -8,10 +8,10 @@ from rushlight.backends.cuda import cublas
 from rushlight.backends.cuda.arrays import DeviceArray
 from rushlight.backends.cuda.launching import C_TYPES, Ints, Parameter, kernel
 from rushlight.backends.cuda.registry import FLOATS, tuned
-from rushlight.backends.cuda.tuned._gemm import is_addressable, plan_gemm, transposed
-from rushlight.backends.cuda.tuned._lines import all_contiguous, blocks_for
+from rushlight.backends.cuda.tuned._gemm import addressable, plan_gemm, transposed
+from rushlight.backends.cuda.tuned._lines import all_contiguous
 from rushlight.backends.cuda.tuned._staging import Scratch, dense
-from rushlight.backends.cuda.tuned._walks import widened
+from rushlight.backends.cuda.tuned._walks import blocks_for, widened
 from rushlight.backends.interface import Launch, Layout, Shape
 
 if TYPE_CHECKING:
@@ -32,10 +32,6 @@ def _at(sequence: DeviceArray | None, step: int) -> int:
     return 0 if sequence is None else sequence.address + step * sequence.strides[0]
 
 
-def _addressable(matrix: Layout) -> Layout:
-    return matrix if is_addressable(matrix) else dense(matrix)
-
-
 @tuned()
 def lstm(
     device: CudaDevice, inputs: Layout, h0: Layout, c0: Layout, weight: Layout, *, out: tuple[Layout, ...]
@@ -43,7 +39,7 @@ def lstm(
     t, w, (steps, batch, hidden) = inputs.dtype, widened(inputs.dtype), out[0].shape
     if t.name not in FLOATS or not all_contiguous(*out):
         return None
-    handle, state, matrix = cublas.handle_of(device), dense(h0), _addressable(weight)
+    handle, state, matrix = cublas.handle_of(device), dense(h0), addressable(weight)
     products = _one_step(out[2])._replace(dtype=w)
     gemm = plan_gemm(handle, state, transposed(matrix), products)
     if gemm is None:
@@ -84,7 +80,7 @@ def lstm_backward(
     t, w, (steps, batch, hidden) = gates.dtype, widened(gates.dtype), cells.shape
     if t.name not in FLOATS or not all_contiguous(cells, gates, *out):
         return None
-    handle, matrix, to_gates = cublas.handle_of(device), _addressable(weight), _one_step(out[0])
+    handle, matrix, to_gates = cublas.handle_of(device), addressable(weight), _one_step(out[0])
     gemm = plan_gemm(handle, to_gates, matrix, out[1])
     if gemm is None:
         return None

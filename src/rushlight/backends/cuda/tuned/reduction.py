@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rushlight.backends.cuda.arrays import DeviceArray
 from rushlight.backends.cuda.launching import C_TYPES, kernel
 from rushlight.backends.cuda.registry import FLOATS, tuned
-from rushlight.backends.cuda.tuned._walks import REALS, THREADS, dimensions, lanes_of, walk_along, widened
+from rushlight.backends.cuda.tuned._walks import REALS, THREADS, blocks_for, dimensions, lanes_of, walk_along, widened
 from rushlight.backends.interface import Launch, Layout, Shape
 
 if TYPE_CHECKING:
@@ -50,7 +50,7 @@ def _plan(how: _Reduction, x: Layout, dims: Shape, out: Layout, may_share: bool 
     else:
         members = min(useful, THREADS // min(_power_of_two(kept.runs), _WARP))
         spacing = THREADS // members
-    blocks = -(-kept.runs * members // THREADS)
+    blocks = blocks_for(kept.runs * members)
     shares = max(min(_FULL_GRID // blocks, reduced.runs // (members * _RUNS_PER_SHARE)), 1) if may_share else 1
 
     wide = widened(out.dtype)
