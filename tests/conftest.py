@@ -22,7 +22,12 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["cuda_simulator.isolation"]
 
-SLOW_GROUPS = {"simulator", "cuda_kernels_compile", "operations", "op_db", "random_programs", "workloads", "libraries"}
+# These start first, in this order, so that no worker is left alone with one at the end.
+SLOW_GROUPS = [
+    *("simulator", "operations", "op_db", "workloads", "cuda_kernels_compile", "contract", "trainer", "notebooks"),
+    *("libraries", "random_programs", "ranks", "replicas", "sharing", "collectives", "two_machines", "loader_workers"),
+    *("demo", "estimate", "findings", "report_page", "threads", "spill_processes"),
+]
 
 
 def pytest_addoption(parser):
@@ -36,6 +41,16 @@ def pytest_configure(config):
     config.option.loadscopereorder = False  # pytest-xdist would start with the groups that have the most tests.
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Importing PyTorch and the tables makes little garbage, and looking for it would take a quarter of the time."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.enable()
+
+
 def group_of(item):
     """A file's tests share costly fixtures, and those on the simulator share one process."""
     return "simulator" if item.get_closest_marker("on_simulator") else item.path.stem.removeprefix("test_")
@@ -46,7 +61,8 @@ def pytest_collection_modifyitems(config, items):
     other = "not_on_cpu" if config.getoption("--device") == "cpu" else "only_on_cpu"
     items[:] = [item for item in items if not item.get_closest_marker(other)]
     if config.getoption("loadgroup", False):
-        items.sort(key=lambda item: group_of(item) not in SLOW_GROUPS)  # So that no worker is left alone with one.
+        places = {group: place for place, group in enumerate(SLOW_GROUPS)}
+        items.sort(key=lambda item: places.get(group_of(item), len(places)))
         for item in items:
             item.add_marker(pytest.mark.xdist_group(group_of(item)))
     if shard := config.getoption("--shard"):

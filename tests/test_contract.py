@@ -1,5 +1,6 @@
 """The contract is written against `torch`. It must hold on Rushlight, and on PyTorch where it does not go beyond."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,8 @@ PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider", f"--confcutdir={CONTRA
 
 
 def check(*command, cwd=None):
-    result = subprocess.run([sys.executable, *command], cwd=cwd, capture_output=True, text=True)
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    result = subprocess.run([sys.executable, *command], cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
 
 
@@ -30,5 +32,8 @@ def test_streams_and_books_on_simulated_gpus():
     check("-m", "cuda_simulator", "-m", "rushlight", "run", *PYTEST, "-k", chosen, cwd=CONTRACT.parent)
 
 
-def test_on_pytorch():
+def test_on_pytorch(tmp_path, monkeypatch):
+    # Ten processes import PyTorch, and a third of that time would go on collecting garbage, as they start and end.
+    (tmp_path / "sitecustomize.py").write_text("import atexit, gc; gc.set_threshold(10**6); atexit.register(gc.freeze)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     check(*PYTEST, "-m", "not beyond and not cuda")
