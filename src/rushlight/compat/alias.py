@@ -38,6 +38,8 @@ def install() -> None:
             _explain_missing_attributes(module)
     for name in _BEHIND_FUNCTIONS:
         sys.modules[f"{_ALIAS}.{name}"] = importlib.import_module(f"{_OURS}.{name}")
+    # Left alone, transformers swaps layers for kernels from its Hub, which are built on PyTorch's C++ or on Triton.
+    os.environ.setdefault("USE_HUB_KERNELS", "NO")
     sys.meta_path.insert(0, _AliasImporter())
     sys.modules[_ALIAS] = package
 
