@@ -23,9 +23,10 @@ def count(word):
 
 
 def read_text(path):
-    """Editors save UTF-8 with or without a byte-order mark, and UTF-16 with one. Any line ending reads as \\n."""
-    is_utf16 = path.read_bytes().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return path.read_text("utf-16" if is_utf16 else "utf-8-sig")
+    """Editors save UTF-8 with or without a byte-order mark, and UTF-16 with one. Windows ends lines its own way."""
+    data = path.read_bytes()
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n")
 
 
 def main():

@@ -28,7 +28,8 @@ def results(tmp_path_factory):
     """Each framework runs all the programs in one process, since importing the libraries takes most of the time."""
     folder, script = tmp_path_factory.mktemp("libraries"), Path(__file__).with_name("library_programs.py")
     launchers = {folder / "ours": ["-m", "rushlight", "run"], folder / "theirs": []}
-    runs = [subprocess.Popen([sys.executable, *words, script, path, *RUNNABLE]) for path, words in launchers.items()]
+    python = sys.executable, "-P"  # So that no module of this folder hides one that the libraries import.
+    runs = [subprocess.Popen([*python, *words, script, path, *RUNNABLE]) for path, words in launchers.items()]
     assert [run.wait() for run in runs] == [0, 0]
     return [json.loads(path.read_text()) for path in launchers]
 

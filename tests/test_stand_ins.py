@@ -47,6 +47,9 @@ def test_no_absent_name_hides_a_real_one():
         ("distributed.TCPStore", "one MPI job"),
         ("ops.aten.add.Tensor", "registry"),
         ("profiler.profile", "no profiler"),
+        ("distributions.wishart.Wishart", "none over matrices"),
+        ("utils.data.datapipes.iter.IterableWrapper", "IterableDataset"),
+        ("utils.swap_tensors", "assign to `.data`"),
     ],
 )
 def test_using_what_is_absent_names_it_and_the_reason(path, reason):
@@ -64,6 +67,13 @@ def test_what_is_absent_can_be_imported_and_subclassed():
     assert not isinstance(rushlight.ones(1), DTensor | Leaves) and not hasattr(Leaves, "anything")
     with pytest.raises(NotImplementedError, match="Tracer"):
         Leaves()
+
+
+@same_on_both
+def test_parsing_the_arguments_of_to(torch):
+    calls = (), ("meta",), (torch.half, True), ("cpu", torch.int8), (torch.ones(1).double(),), (None, float)
+    parsed = [torch._C._nn._parse_to(*call) for call in calls]
+    return str([*parsed, torch._C._nn._parse_to(device="cuda:1", memory_format=torch.channels_last)])
 
 
 @same_on_both
@@ -150,6 +160,17 @@ def test_a_function_says_how_it_runs_under_autocast(torch, cast):
         result = Square.apply(torch.ones(1, dtype=torch.bfloat16, requires_grad=True))
     result.backward()
     return seen
+
+
+@same_on_both
+def test_cast_inputs_looks_inside_containers(torch):
+    @torch.amp.custom_fwd(device_type="cpu", cast_inputs=torch.float32)
+    def forward(ctx, *args, **kwargs):
+        return args, kwargs
+
+    x = torch.ones(1, dtype=torch.bfloat16)
+    with torch.autocast("cpu"):
+        return forward(types.SimpleNamespace(), [x, (x, "text")], {"a": x, "b": [x.long()]}, named={"c": x})
 
 
 @same_on_both
