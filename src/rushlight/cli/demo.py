@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import math
 import os
 import runpy
@@ -23,7 +22,7 @@ from rich.table import Table
 
 from rushlight import memory
 from rushlight.cli.run import report_paths
-from rushlight.cli.text import read_text, without_controls
+from rushlight.cli.text import read_text, tolerate_any_character, without_controls
 from rushlight.compat import install
 from rushlight.diagnose.ending import Ending
 from rushlight.diagnose.observation import Observation
@@ -48,8 +47,7 @@ class _Trial(NamedTuple):
 
 def demo(path: str | None, steps: int | None, report: str | None) -> None:
     observation = Observation(["rushlight", "demo"], report_paths([report or _default_report()]), ignored=())
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # The text may have characters that the terminal's encoding lacks.
+    tolerate_any_character()
     console = Console(markup=False, emoji=False, highlight=False)
     try:
         install()

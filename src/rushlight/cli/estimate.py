@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-import io
 import signal
 import sys
 
 from rushlight.backends.cuda import discovery
 from rushlight.cli.errors import UsageError
 from rushlight.cli.launch import launch
-from rushlight.cli.text import without_controls
+from rushlight.cli.text import tolerate_any_character, without_controls
 from rushlight.diagnose.estimate import estimator
 from rushlight.diagnose.estimate.results import CannotStart, Ending
 from rushlight.diagnose.estimate.summary import explain_failure, summarize
@@ -33,8 +32,7 @@ def estimate(command: list[str], steps: int | None, device: str | None, seconds:
     if found.outcome.ending is Ending.FAILED:
         print(without_controls(found.output.replace("\r", "\n") + found.outcome.detail), end="", file=sys.stderr)
         print(f"rushlight: {explain_failure(found.outcome)}", file=sys.stderr)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="replace")  # A path may have characters that the terminal's encoding lacks.
+    tolerate_any_character()
     if summary := summarize(found):
         print(without_controls(summary))
     if found.outcome.ending not in (Ending.STOPPED, Ending.FINISHED):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import re
+import sys
 import unicodedata
 
 import charset_normalizer
@@ -40,6 +42,12 @@ def read_text(path: str, least: int) -> tuple[str, str]:
     if len(text) < least:
         raise UsageError(f"{path!r} is too short to learn from: it has {len(text)} characters, and needs {least}")
     return text, match.encoding.replace("_", "-")
+
+
+def tolerate_any_character() -> None:
+    """A text or a path may have characters that the terminal's encoding lacks."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
 
 
 def without_controls(text: str) -> str:

@@ -19,9 +19,8 @@ class Crowd:
     """While spilling works, only the blocks that it cannot move. Once it has stopped, all that fills its store too."""
 
     def __init__(self, survey: Survey, allocator: Allocator) -> None:
-        spiller = keeper.stewards[allocator].spiller
-        self.has_stopped = spiller.is_on and spiller.fault is not None
-        self.can_spill = spiller.is_on and not self.has_stopped
+        self.has_stopped = has_stopped_spilling(allocator)
+        self.can_spill = keeper.stewards[allocator].spiller.is_on and not self.has_stopped
         blocks = survey.kept(allocator) if self.has_stopped else survey.resident(allocator)
         self.blocks = dict.fromkeys(block for block in blocks if not (self.can_spill and _is_movable(block)))
         self.size = size_of(self.blocks)
@@ -34,6 +33,11 @@ class Crowd:
 
     def wasted_by(self, group: slivers.Slivers) -> int:
         return size_of(block for block in group.blocks if block in self.blocks) - group.shown
+
+
+def has_stopped_spilling(allocator: Allocator) -> bool:
+    spiller = keeper.stewards[allocator].spiller
+    return spiller.is_on and spiller.fault is not None
 
 
 def is_tiny(block: Block) -> bool:

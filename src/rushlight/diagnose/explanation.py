@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from rushlight.diagnose import tables
 from rushlight.diagnose.heap.blocks import Block, size_of
 from rushlight.diagnose.heap.leftovers import Leftovers
-from rushlight.diagnose.heap.members import name_of
+from rushlight.diagnose.heap.reflection import name_of
 from rushlight.diagnose.heap.session import is_interactive
 from rushlight.diagnose.heap.survey import NO_VARIABLE, Survey
 from rushlight.diagnose.heap.walk import MAX_OBJECTS
@@ -81,7 +81,9 @@ def explain(allocator: Allocator | None) -> Explanation:
             each.drop_scratch()
         survey = Survey(thorough=True)  # Other threads wait, so that the account is of one moment.
         real = [each for each in keeper.allocators.values() if each.device != "meta"]
-        return summarise(survey, Leftovers(survey), allocator or max(real, key=lambda each: _own_bytes(survey, each)))
+        return explanation_of(
+            survey, Leftovers(survey), allocator or max(real, key=lambda each: _own_bytes(survey, each))
+        )
 
 
 def _own_bytes(survey: Survey, allocator: Allocator) -> int:
@@ -89,7 +91,7 @@ def _own_bytes(survey: Survey, allocator: Allocator) -> int:
     return size_of(block for block in survey.kept(allocator) if block.origin is not SPILLED)
 
 
-def summarise(survey: Survey, leftovers: Leftovers, allocator: Allocator) -> Explanation:
+def explanation_of(survey: Survey, leftovers: Leftovers, allocator: Allocator) -> Explanation:
     blocks, spilled = survey.resident(allocator), survey.spilled(allocator)
     store = keeper.stewards[allocator].spiller.store
     sites, modules = Counter[Site](), Counter[str]()

@@ -16,7 +16,6 @@ _BUNDLED_SCRIPTS = os.path.join(_PACKAGE, "cli", "scripts", "")  # Users' kind o
 # Rushlight, the standard library, and the commands that pip puts beside the interpreter.
 _INSTALLED = (_PACKAGE, *(os.path.realpath(os.path.dirname(file)) + os.sep for file in (os.__file__, sys.executable)))
 _CELL = "Cell "
-_POOLED = "ThreadPoolExecutor"  # How the names of its threads start.
 _MAX_CODES = 50_000  # A program that compiles code without end must not leak it here.
 
 
@@ -82,9 +81,14 @@ def here(own_frames: int = 1) -> Origin:
                 site = sites[frame.f_lasti] = Site(frame.f_code.co_filename, frame.f_lineno or 0)
                 return site, running.call
         frame = frame.f_back
-    if running.home is NOWHERE and threading.current_thread().name.startswith(_POOLED):
+    if running.home is NOWHERE and is_pool_worker(threading.current_thread()):
         return _main_threads_site(), running.call
     return running.home, running.call
+
+
+def is_pool_worker(thread: threading.Thread) -> bool:
+    """Whether it is one of `concurrent.futures`."""
+    return thread.name.startswith("ThreadPoolExecutor") or type(thread).__module__.startswith("concurrent.")
 
 
 def _main_threads_site() -> Site:

@@ -7,8 +7,11 @@ import ctypes
 import os
 import random
 import signal
+import stat
 import sys
+import threading
 import time
+from multiprocessing import active_children
 from multiprocessing.connection import Connection, Pipe
 from typing import cast
 
@@ -67,3 +70,27 @@ def wait_for(pid: int, connection: Connection, seconds: float, lifeline: Connect
             os.killpg(pid, signal.SIGKILL)
         if status is None:
             os.waitpid(pid, 0)
+
+
+def point(descriptor: int, path: str, flags: int) -> None:
+    """Make `descriptor` lead to `path`."""
+    opened = os.open(path, flags, 0o600)
+    if opened != descriptor:
+        os.dup2(opened, descriptor)
+        os.close(opened)
+
+
+def can_be_copied() -> bool:
+    """A fork has no other thread, and would share the script's workers. It can do without a progress bar's thread."""
+    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
+    return all(type(thread).__module__.startswith("tqdm.") for thread in others) and not active_children()
+
+
+def file_offsets() -> dict[int, int]:
+    """How far each open file has been read."""
+    offsets = {}
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with contextlib.suppress(OSError):
+            if descriptor != 2 and stat.S_ISREG(os.fstat(descriptor).st_mode):
+                offsets[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
+    return offsets

@@ -10,13 +10,14 @@ import gc
 import os
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from types import FunctionType, ModuleType
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 from rushlight._imports import when_imported
 from rushlight.diagnose.estimate.checkpoints import write_sparse_safetensors
+from rushlight.diagnose.estimate.entries import Entries, Entry
 from rushlight.diagnose.estimate.overlay import Overlay
 
 Function: TypeAlias = Callable[..., Any]
@@ -215,7 +216,7 @@ class Redirection:
         if self.overlay.is_untouched or isinstance(path, bytes):
             return functools.partial(real, path)
         names = self.overlay.names_in(self._absolute(path))
-        return functools.partial(_Entries, [_Entry(os.path.join(path, name)) for name in names])
+        return functools.partial(Entries, [Entry(os.path.join(path, name)) for name in names])
 
     def _chdir(self, real: Function, path: Any) -> None:
         own = self._absolute(path)
@@ -236,48 +237,3 @@ def _replace_everywhere(substitutes: Mapping[int, Function]) -> None:
             )
         elif type(holder) is FunctionType and holder.__defaults__:
             holder.__defaults__ = tuple(substitutes.get(id(each), each) for each in holder.__defaults__)
-
-
-class _Entry:
-    """What `os.scandir` yields."""
-
-    def __init__(self, path: str) -> None:
-        self.path, self.name = path, os.path.basename(path)
-
-    def __fspath__(self) -> str:
-        return self.path
-
-    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        return os.stat(self.path, follow_symlinks=follow_symlinks)
-
-    def inode(self) -> int:
-        return os.lstat(self.path).st_ino
-
-    def is_dir(self, *, follow_symlinks: bool = True) -> bool:
-        return os.path.isdir(self.path) and (follow_symlinks or not self.is_symlink())
-
-    def is_file(self, *, follow_symlinks: bool = True) -> bool:
-        return os.path.isfile(self.path) and (follow_symlinks or not self.is_symlink())
-
-    def is_symlink(self) -> bool:
-        return os.path.islink(self.path)
-
-    def is_junction(self) -> bool:
-        return False
-
-
-class _Entries(contextlib.AbstractContextManager["_Entries"]):
-    def __init__(self, entries: Sequence[_Entry]) -> None:
-        self._entries = iter(entries)
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> _Entry:
-        return next(self._entries)
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._entries = iter(())

@@ -6,13 +6,11 @@ import contextlib
 import gc
 import os
 import signal
-import stat
 import sys
 import tempfile
 import threading
 import traceback
 from collections.abc import Callable, Sequence
-from multiprocessing import active_children
 from multiprocessing.connection import Connection
 from typing import NamedTuple, NoReturn
 
@@ -35,7 +33,7 @@ from rushlight.diagnose.report.recorder import Recorder
 from rushlight.memory import errors
 from rushlight.memory.allocator import lease_of
 from rushlight.memory.keeper import keeper
-from rushlight.memory.origin import here, is_users
+from rushlight.memory.origin import here, is_pool_worker, is_users
 from rushlight.memory.sizes import LARGEST
 from rushlight.memory.spill.settings import settings
 from rushlight.memory.spill.spiller import Spiller
@@ -82,7 +80,8 @@ class Rehearsal:
             self._prepare(trial, stderr)
             self._setting.start()
             for thread in threading.enumerate():  # Python would wait for them, and one of them may be training.
-                if not thread.daemon and thread is not threading.current_thread() and not _is_pool_worker(thread):
+                # A pool's worker waits for work until the interpreter shuts down.
+                if not thread.daemon and thread is not threading.current_thread() and not is_pool_worker(thread):
                     thread.join()
             self._end(Ending.FINISHED)
         except CannotStart as error:
@@ -97,10 +96,10 @@ class Rehearsal:
             os._exit(1)
 
     def _prepare(self, trial: Trial, stderr: str) -> None:
-        _point(1, os.devnull, os.O_WRONLY)  # What it prints is made from stand-ins.
-        _point(2, stderr, os.O_WRONLY | os.O_CREAT)
+        processes.point(1, os.devnull, os.O_WRONLY)  # What it prints is made from stand-ins.
+        processes.point(2, stderr, os.O_WRONLY | os.O_CREAT)
         if self._requests is None or os.isatty(0):
-            _point(0, os.devnull, os.O_RDONLY)
+            processes.point(0, os.devnull, os.O_RDONLY)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(processes.TIME_IS_UP, lambda *_: self._end(Ending.OUT_OF_TIME, str(here()[0])))
         sys.dont_write_bytecode = True
@@ -154,8 +153,8 @@ class Rehearsal:
             return
         self._floor = memory.stats(self._setting.device).peak_allocated
         with self._files.suspended():
-            offsets = _offsets()
-            if _can_be_copied() and not processes.fork():
+            offsets = processes.file_offsets()
+            if processes.can_be_copied() and not processes.fork():
                 self._serve(self._requests, offsets)
             self._requests.close()
             self._files.overlay.start_afresh()
@@ -167,7 +166,7 @@ class Rehearsal:
             if self._recorder is not None:
                 self._recorder.stop()
             self._recorder = None
-            _point(2, os.devnull, os.O_WRONLY)
+            processes.point(2, os.devnull, os.O_WRONLY)
             gc.collect()
             gc.freeze()  # Or each trial's collections would copy every page of the heap.
             while True:
@@ -219,13 +218,6 @@ class Rehearsal:
         )
 
 
-def _point(descriptor: int, path: str, flags: int) -> None:
-    opened = os.open(path, flags, 0o600)
-    if opened != descriptor:
-        os.dup2(opened, descriptor)
-        os.close(opened)
-
-
 def _download_caches() -> list[str]:
     """Where libraries keep pretrained models. What they download is real, and compiled code must be able to read it."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -236,27 +228,6 @@ def _download_caches() -> list[str]:
         os.path.join(os.environ.get("TORCH_HOME") or os.path.join(cache, "torch"), "hub"),
     )
     return [os.path.realpath(folder) for folder in folders if os.path.isdir(folder)]
-
-
-def _is_pool_worker(thread: threading.Thread) -> bool:
-    """It waits for work until the interpreter shuts down."""
-    return thread.name.startswith("ThreadPoolExecutor") or type(thread).__module__.startswith("concurrent.")
-
-
-def _can_be_copied() -> bool:
-    """A fork has no other thread, and would share the script's workers. It can do without a progress bar's thread."""
-    others = [thread for thread in threading.enumerate() if thread is not threading.current_thread()]
-    return all(type(thread).__module__.startswith("tqdm.") for thread in others) and not active_children()
-
-
-def _offsets() -> dict[int, int]:
-    """How far each open file has been read."""
-    offsets = {}
-    for descriptor in map(int, os.listdir("/dev/fd")):
-        with contextlib.suppress(OSError):
-            if descriptor != 2 and stat.S_ISREG(os.fstat(descriptor).st_mode):
-                offsets[descriptor] = os.lseek(descriptor, 0, os.SEEK_CUR)
-    return offsets
 
 
 def _traceback_from_script(error: BaseException) -> str:

@@ -11,8 +11,8 @@ import sys
 import warnings
 from types import FrameType
 
-from rushlight.diagnose.heap.members import scope_of
 from rushlight.diagnose.heap.paths import ATTRIBUTE, Path
+from rushlight.diagnose.heap.reflection import scope_of
 from rushlight.memory.origin import Site, is_users
 
 _SHAPE_ONLY = ("shape", "size", "dtype", "device")

@@ -20,7 +20,7 @@ from rushlight.core import events
 from rushlight.diagnose.findings.detector import Detector
 from rushlight.diagnose.findings.finding import Finding
 from rushlight.diagnose.findings.training import Trainer
-from rushlight.diagnose.heap.members import globals_of, is_users_module, name_of
+from rushlight.diagnose.heap.reflection import globals_of, is_users_module, name_of
 from rushlight.diagnose.listening import Subscriptions
 from rushlight.memory.origin import Site, here, is_users
 from rushlight.nn.modules.module import Module

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.diagnose.heap.members import is_a
 from rushlight.diagnose.heap.paths import Path
 from rushlight.diagnose.heap.piles import Pile
+from rushlight.diagnose.heap.reflection import is_a
 from rushlight.diagnose.heap.session import Leftover
 from rushlight.diagnose.heap.walk import Sighting
 from rushlight.diagnose.kinds import Kind

@@ -10,9 +10,9 @@ import numpy as np
 from rushlight.core.node import AccumulateGrad, Node
 from rushlight.core.tensor import TensorFields
 from rushlight.diagnose.heap.blocks import Block, key_of, lease_for, lease_under
-from rushlight.diagnose.heap.members import is_a
 from rushlight.diagnose.heap.paths import ATTRIBUTE, Path, Patterns, Roots, common_ancestor
 from rushlight.diagnose.heap.piles import Pile, mark_of
+from rushlight.diagnose.heap.reflection import is_a
 from rushlight.diagnose.heap.walk import Sighting, Walk, sight
 from rushlight.diagnose.kinds import Kind
 from rushlight.memory.keeper import keeper

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from rushlight.autograd.function import FunctionCtx
 from rushlight.core.storage import Storage
 from rushlight.core.tensor import TensorFields
-from rushlight.diagnose.heap.members import is_a, is_users_class, module_name_of, name_of, scope_of
 from rushlight.diagnose.heap.paths import Path, Patterns, Root, Roots
+from rushlight.diagnose.heap.reflection import is_a, is_users_class, module_name_of, name_of, scope_of
 from rushlight.diagnose.heap.roots import variable_roots
 from rushlight.diagnose.heap.walk import Walk
 from rushlight.memory.origin import Site, is_users

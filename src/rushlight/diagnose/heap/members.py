@@ -1,116 +1,46 @@
-"""What an object refers to, and by which names.
-
-Any attribute, operator or `isinstance` could run the user's code. So objects are read only through the slots of
-built-in types, and classes are known by `id`, since a metaclass may define hashing.
-"""
+"""What an object refers to, and by which names. As in `reflection`, no code of the user's may run."""
 
 from __future__ import annotations
 
-import ctypes
-import functools
 import gc
-import inspect
-import operator
 import sys
 import types
-import weakref
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from rushlight.diagnose.heap.paths import ATTRIBUTE, ITEM, MEMBER_AT, REFERENT, VALUE_AT
-from rushlight.memory.origin import is_users
+from rushlight.diagnose.heap.reflection import (
+    ATOMS,
+    bases_of,
+    dict_getter,
+    flags_of,
+    globals_of,
+    is_a,
+    is_atom,
+    is_dunder,
+    is_users_class,
+    is_users_module,
+    namespace_of,
+    variables_of,
+)
 
 Member: TypeAlias = tuple[str, object, bool, object]  # The form, key and `varies` of a step, and where it leads.
 Reader: TypeAlias = Callable[[Any], Iterable[Member]]
 
-_ATOMS = frozenset(
-    map(id, (int, float, complex, bool, str, bytes, bytearray, range, type(None), types.CodeType, weakref.ref))
-)
 _KEYS = frozenset(map(id, (int, float, bool, str, type(None))))
-_PLAIN = _ATOMS | frozenset(map(id, (list, tuple, dict, set, frozenset, *np.sctypeDict.values())))
+_PLAIN = ATOMS | frozenset(map(id, (list, tuple, dict, set, frozenset, *np.sctypeDict.values())))
 _RUN, _RUN_DEPTH, _RUN_BYTES = 256, 4, 4 << 20  # Of the items that are passed over together if they are plain data.
 _LONGEST_KEY = 80
 _FEW_KEYS = 8  # A dict with more than this is a collection, and not a record.
 _IMMUTABLE_TYPE = 1 << 8  # The flag of classes that are written in C.
-_FIELDS = types.MemberDescriptorType, types.GetSetDescriptorType
-
-bases_of: Callable[[type], tuple[type, ...]] = vars(type)["__mro__"].__get__
-namespace_of: Callable[[type], Mapping[str, Any]] = vars(type)["__dict__"].__get__
-name_of: Callable[[type], str] = vars(type)["__name__"].__get__
-_flags_of: Callable[[type], int] = vars(type)["__flags__"].__get__
-globals_of: Callable[[types.ModuleType], dict[str, Any]] = vars(types.ModuleType)["__dict__"].__get__
-
-
-def is_a(obj: object, cls: type) -> bool:
-    return type.__subclasscheck__(cls, type(obj))
-
-
-def is_atom(obj: object) -> bool:
-    return id(type(obj)) in _ATOMS
-
-
-def module_name_of(cls: type) -> str:
-    name = namespace_of(cls).get("__module__")
-    return name if type(name) is str else "builtins"
-
-
-def is_users_module(module: object) -> bool:
-    if not is_a(module, types.ModuleType):
-        return False
-    names = globals_of(module)  # type: ignore[arg-type]
-    file = names.get("__file__")
-    return is_users(file) if type(file) is str else module is sys.modules.get("__main__")
-
-
-def is_users_class(cls: type) -> bool:
-    return is_users_module(sys.modules.get(module_name_of(cls)))
-
-
-def fields_of(obj: object) -> dict[Any, Any]:
-    """`vars(obj)`, or an empty dict."""
-    getter = _dict_getter(type(obj))
-    found = getter(obj) if getter else None
-    return found if is_a(found, dict) else {}  # type: ignore[return-value]
-
-
-def _dict_getter(cls: type) -> Callable[[object], object] | None:
-    for base in bases_of(cls):
-        descriptor = namespace_of(base).get("__dict__")
-        if any(type(descriptor) is kind for kind in _FIELDS):
-            return descriptor.__get__  # type: ignore[union-attr,no-any-return]
-    return None
-
-
-def variables_of(frame: types.FrameType) -> list[tuple[str, object]]:
-    """The frame's own variables. Those of a module's frame are its globals, and are left out."""
-    code = frame.f_code
-    variables = frame.f_locals
-    if variables is frame.f_globals or not (code.co_flags & inspect.CO_OPTIMIZED or type(variables) is dict):
-        return []
-    found = [(name, value) for name, value in list(variables.items()) if type(name) is str]
-    # Before Python 3.13, `f_locals` is a copy that stays on the frame, and would keep each variable alive. Empty it,
-    # unless the program or a debugger holds it too.
-    is_copy = code.co_flags & inspect.CO_OPTIMIZED and type(variables) is dict
-    if is_copy and sys.getrefcount(variables) <= 3:
-        names = *code.co_varnames, *code.co_cellvars, *code.co_freevars
-        steps = [functools.partial(variables.pop, name, None) for name in names]
-        # When a trace or profile function returns, Python writes the copy back, and unbinds what it lacks. Writing it
-        # back now, unbinding nothing, prevents that. No bytecode runs between the steps, so no other thread does.
-        steps.append(functools.partial(ctypes.pythonapi.PyFrame_LocalsToFast, ctypes.py_object(frame), 0))
-        deque(map(operator.call, steps), maxlen=0)
-    return found
-
-
-def scope_of(code: types.CodeType) -> str:
-    return f"{code.co_qualname.replace('.<locals>', '')}()"
 
 
 def attributes(fields: dict[Any, Any]) -> Iterator[Member]:
     for name, value in list(dict.items(fields)):
-        if id(type(value)) not in _ATOMS and type(name) is str:
+        if id(type(value)) not in ATOMS and type(name) is str:
             yield ATTRIBUTE if name.isidentifier() else "vars({0})[{1!r}]", name, False, value
 
 
@@ -133,8 +63,8 @@ def _readers_for(cls: type) -> list[Reader]:
         if type.__subclasscheck__(kind, cls):
             return [reader]
     readers: list[Reader] = [reader for kind, reader in _CONTAINERS if type.__subclasscheck__(kind, cls)]
-    is_opaque = not readers and any(_flags_of(base) & _IMMUTABLE_TYPE for base in bases_of(cls)[:-1])
-    if getter := _dict_getter(cls):
+    is_opaque = not readers and any(flags_of(base) & _IMMUTABLE_TYPE for base in bases_of(cls)[:-1])
+    if getter := dict_getter(cls):
         readers.append(lambda obj: attributes(fields) if is_a(fields := getter(obj), dict) else ())  # type: ignore[arg-type]
     slots = [
         (name, slot)
@@ -165,8 +95,8 @@ def _is_plain_data(level: list[Any]) -> bool:
     """Whether there are only numbers and text in it. This takes no step of Python's for each, as a search would."""
     for _ in range(_RUN_DEPTH):
         kinds = set(map(id, map(type, level)))
-        if kinds <= _ATOMS or not kinds <= _PLAIN or sum(map(sys.getsizeof, level)) > _RUN_BYTES:
-            return kinds <= _ATOMS
+        if kinds <= ATOMS or not kinds <= _PLAIN or sum(map(sys.getsizeof, level)) > _RUN_BYTES:
+            return kinds <= ATOMS
         level = gc.get_referents(*level)
     return False
 
@@ -180,7 +110,7 @@ def _worth_reading(items: list[Any]) -> Iterator[tuple[int, Any]]:
 
 
 def _indexed(form: str, items: Iterable[object]) -> Iterator[Member]:
-    return ((form, place, True, item) for place, item in _worth_reading(list(items)) if id(type(item)) not in _ATOMS)
+    return ((form, place, True, item) for place, item in _worth_reading(list(items)) if id(type(item)) not in ATOMS)
 
 
 def _referents(obj: object) -> Iterator[Member]:
@@ -206,12 +136,12 @@ def _is_printable(key: object) -> bool:
 def _dict(obj: dict[object, object]) -> Iterator[Member]:
     items = list(dict.items(obj))
     for place, (key, value) in _worth_reading(items):
-        if id(type(value)) not in _ATOMS:
+        if id(type(value)) not in ATOMS:
             if _is_printable(key):
                 yield ITEM, key, type(key) is not str or len(items) > _FEW_KEYS or key[-1:].isdigit(), value
             else:
                 yield VALUE_AT, place, True, value
-        if id(type(key)) not in _ATOMS:
+        if id(type(key)) not in ATOMS:
             yield MEMBER_AT, place, True, key
 
 
@@ -271,10 +201,6 @@ def _module(module: types.ModuleType) -> Iterable[Member]:
     if not is_users_module(module) or (type(name) is str and sys.modules.get(name) is module):
         return ()
     return (member for member in attributes(names) if not is_dunder(str(member[1])))
-
-
-def is_dunder(name: str) -> bool:
-    return name[:2] == name[-2:] == "__"
 
 
 _WHOLLY_READ: list[tuple[type, Reader]] = [

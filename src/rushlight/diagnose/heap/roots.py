@@ -9,8 +9,9 @@ from types import FrameType
 from typing import Any
 
 from rushlight.diagnose.heap import session
-from rushlight.diagnose.heap.members import (
-    attributes,
+from rushlight.diagnose.heap.members import attributes
+from rushlight.diagnose.heap.paths import Path, Root, Roots, phrase
+from rushlight.diagnose.heap.reflection import (
     fields_of,
     globals_of,
     is_a,
@@ -19,7 +20,6 @@ from rushlight.diagnose.heap.members import (
     scope_of,
     variables_of,
 )
-from rushlight.diagnose.heap.paths import Path, Root, Roots, phrase
 from rushlight.diagnose.heap.walk import Walk
 from rushlight.memory.origin import ipython_shell, is_rushlights, is_users
 

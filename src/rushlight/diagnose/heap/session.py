@@ -14,8 +14,8 @@ from collections.abc import Callable, Iterator
 from types import FrameType, FunctionType, MethodType, TracebackType
 from typing import Any, NamedTuple
 
-from rushlight.diagnose.heap.members import is_a, scope_of, variables_of
 from rushlight.diagnose.heap.paths import ITEM, Path, Root, Roots
+from rushlight.diagnose.heap.reflection import is_a, scope_of, variables_of
 from rushlight.memory.origin import ipython_shell, is_users
 
 _RECENT = ("_", "__", "___")

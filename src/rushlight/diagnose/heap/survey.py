@@ -10,8 +10,8 @@ from rushlight.core.storage import Storage
 from rushlight.diagnose.heap import roots
 from rushlight.diagnose.heap.blocks import Block, key_of, lease_for
 from rushlight.diagnose.heap.claims import Claims
-from rushlight.diagnose.heap.members import is_a
 from rushlight.diagnose.heap.paths import Path, phrase
+from rushlight.diagnose.heap.reflection import is_a
 from rushlight.diagnose.heap.session import LEFTOVERS
 from rushlight.diagnose.heap.walk import parameters_of, sight, state_of
 from rushlight.diagnose.kinds import Kind

@@ -14,8 +14,9 @@ from rushlight.core.node import Node
 from rushlight.core.spec import Spec
 from rushlight.core.storage import Storage
 from rushlight.core.tensor import TensorFields
-from rushlight.diagnose.heap.members import Readers, attributes, fields_of, is_a, is_atom, module_name_of
+from rushlight.diagnose.heap.members import Readers, attributes
 from rushlight.diagnose.heap.paths import ATTRIBUTE, ITEM, Path
+from rushlight.diagnose.heap.reflection import fields_of, is_a, is_atom, module_name_of
 from rushlight.memory.origin import Origin
 from rushlight.nn.modules.container import ModuleList, ParameterList, Sequential
 from rushlight.nn.modules.tree import ModuleTree

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rushlight.core.node import AccumulateGrad, Node
 from rushlight.core.tensor import Tensor
-from rushlight.diagnose.heap.members import fields_of, name_of
+from rushlight.diagnose.heap.reflection import fields_of, name_of
 from rushlight.diagnose.heap.roots import walk_program
 from rushlight.diagnose.heap.walk import Walk, sight
 from rushlight.memory.origin import NOWHERE, Site
