@@ -192,10 +192,10 @@ alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
 bytes_alone = tokenizers.Tokenizer(tokenizers.models.BPE({each: place for place, each in enumerate(alphabet)}, []))
 bytes_alone.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel()
 transformers.PreTrainedTokenizerFast(tokenizer_object=bytes_alone).save_pretrained("tiny")
-sizes = dict(vocab_size=257, n_embd=32, n_layer=3, n_head=2, n_positions=96, bos_token_id=0, eos_token_id=0)
+sizes = dict(vocab_size=257, n_embd=32, n_layer=3, n_head=2, n_positions=160, bos_token_id=0, eos_token_id=0)
 transformers.GPT2LMHeadModel(transformers.GPT2Config(initializer_range=0.2, **sizes)).save_pretrained("tiny")
-TEXT_FILE, MODEL, OUTPUT, BUDGET = "text.txt", "tiny", "adapter", "2MiB"
-STEPS, BATCH_SIZE, LENGTH = 4, 4, 96
+TEXT_FILE, MODEL, OUTPUT, BUDGET = "text.txt", "tiny", "adapter", "8MiB"
+STEPS, BATCH_SIZE, LENGTH = 4, 8, 160
 """
 
 
@@ -205,7 +205,7 @@ STEPS, BATCH_SIZE, LENGTH = 4, 4, 96
 )
 def test_the_example_on_a_tiny_model(tmp_path, spilling, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    (tmp_path / "text.txt").write_text("A rushlight burns for twenty minutes. " * 40)
+    (tmp_path / "text.txt").write_text("A rushlight burns for twenty minutes. " * 60)
     with kernel(tmp_path) as run:
         cells = []
         for cell in nbformat.read(EXAMPLE, as_version=4).cells:
@@ -219,7 +219,7 @@ def test_the_example_on_a_tiny_model(tmp_path, spilling, monkeypatch):
     (device,) = report["devices"]
     assert last < first and (tmp_path / "adapter" / "adapter_model.safetensors").exists()
     assert (report["steps"], report["findings"]) == (4, [])
-    assert device["peak_reserved_bytes"] <= 2 * MIB and device["evicted_bytes"] > 0
+    assert device["peak_reserved_bytes"] <= 8 * MIB and device["evicted_bytes"] > 0
     *_, page, trained, result, failure, crowded, freed = cells
     assert page.shown("text/html").startswith("<iframe") and "optimizer state" in trained.shown("text/html")
     assert "OutOfMemoryError" in failure.error
