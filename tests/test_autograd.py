@@ -314,3 +314,32 @@ def test_a_write_to_a_bad_index_spoils_no_graph(torch):
         x[torch.tensor([5])] = 2
     loss.backward()
     return w.grad, x._version
+
+
+LISTED = {
+    "mm": lambda torch, x: x.mm(x),
+    "addmm": lambda torch, x: torch.addmm(x, x.detach(), 3 * x),
+    "broadcast": lambda torch, x: x + x[0],
+    "number": lambda torch, x: x * 2,
+    "rsub": lambda torch, x: 1 - x,
+    "power": lambda torch, x: 2**x,
+    "settings": lambda torch, x: torch.nn.functional.softplus(x),
+    "indices": lambda torch, x: x.index_add(0, torch.tensor([1, 0]), x),
+    "where": lambda torch, x: torch.where(x > 0, 0, x),
+    "no_bias": lambda torch, x: torch.nn.functional.layer_norm(x, [2], x[0]),
+}
+
+
+@pytest.mark.parametrize("name", LISTED)
+@same_on_both
+def test_a_node_lists_the_operands_that_pytorchs_does(torch, name):
+    x, seen = torch.randn(2, 2, requires_grad=True), []
+
+    def scale_by_place(inputs, outputs):
+        seen.append([None if each is None else each.clone() for each in inputs])
+        return tuple(None if each is None else each * (place + 2) for place, each in enumerate(inputs))
+
+    y = LISTED[name](torch, x)
+    y.grad_fn.register_hook(scale_by_place)
+    y.backward(torch.randn(2, 2))
+    return [node is None for node, _ in y.grad_fn.next_functions], seen, x.grad

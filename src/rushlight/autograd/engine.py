@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any, TypeAlias
 
@@ -159,7 +159,7 @@ class BackwardPass:
         if hooks is not None:
             outgoing += [None] * (len(needs) - len(outgoing))
             for hook in list(hooks.after.values()):
-                outgoing = replaced(outgoing, hook(tuple(outgoing), tuple(grads)))
+                _run_post_hook(hook, node, needs, outgoing, grads)
         del grads
         index = 0
         for edge in node.edges[: len(outgoing)]:
@@ -333,6 +333,22 @@ def _conform(grad: Tensor, spec: Spec, node: Node) -> Tensor:
     if grad._spec.dtype is spec.dtype and grad._spec.device is spec.device:
         return grad
     return (grad if spec.dtype.is_complex else grad.real).to(spec.device, spec.dtype)
+
+
+def _run_post_hook(hook: Callable[..., Any], node: Node, needs: Needs, outgoing: Slots, incoming: Slots) -> None:
+    """It sees just the gradients that are wanted, each in its operand's shape."""
+    places = node.listed_edges()
+    given: Slots = []
+    for place in places:
+        edge, grad = node.edges[place], outgoing[place]
+        if edge is None or grad is None or not needs[place]:
+            given.append(None)
+        else:
+            target, output = edge
+            spec = target.variable._spec if type(target) is AccumulateGrad else target.result_specs[output]
+            given.append(_conform(grad, spec, target))
+    for place, grad in zip(places, replaced(given, hook(tuple(given), tuple(incoming))), strict=True):
+        outgoing[place] = grad
 
 
 def _is_alike(a: Spec, b: Spec) -> bool:

@@ -100,9 +100,13 @@ class Node:
     def name(self) -> str:
         return type(self).__name__
 
+    def listed_edges(self) -> Sequence[int]:
+        """The places of the edges that programs see."""
+        return range(len(self.edges))
+
     @property
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
-        return tuple(edge or (None, 0) for edge in self.edges)
+        return tuple(self.edges[place] or (None, 0) for place in self.listed_edges())
 
     def register_prehook(self, hook: Callable[..., Any]) -> RemovableHandle:
         """Call `hook(grad_outputs)` before this node runs. It may return replacements."""

@@ -55,6 +55,9 @@ class Op(metaclass=_Interning):
     holomorphic: ClassVar[bool] = True
     # A saved operand that the last rule passes to `consume_saved`, in place of passing its gradient to `consume`.
     spends: ClassVar[str | None] = None
+    # The operands that `next_functions` and a node's hooks list, in PyTorch's order, even if they are None or numbers.
+    # By default, the tensors that can have a gradient. One that needs a gradient is always listed.
+    lists: ClassVar[tuple[str, ...] | None] = None
 
     operands: ClassVar[tuple[str, ...]]
     rules: ClassVar[dict[int, Rule]]

@@ -117,6 +117,14 @@ class OpNode(Node):
         if self.saved:
             self.saved = None
 
+    def listed_edges(self) -> Sequence[int]:
+        op, specs = self.derivative.op, self.derivative.specs
+        if op.lists is None:
+            usual = [place for place in self.derivative.differentiable if specs[place].dtype.is_differentiable]
+        else:
+            usual = [op.operands.index(name) for name in op.lists]
+        return [*usual, *(place for place, edge in enumerate(self.edges) if edge and place not in usual)]
+
     def holdings(self) -> Sequence[object]:
         return [item.item for item in list((self.saved or {}).values()) if isinstance(item, Saved)]
 

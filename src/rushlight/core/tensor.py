@@ -148,6 +148,11 @@ def is_sole_holder(tensors: list[Any], index: int) -> bool:
         if getrefcount(tensor._base) != 2:
             return False
         tensor._base = None
+    return is_alone_on_storage(tensor)
+
+
+def is_alone_on_storage(tensor: Tensor) -> bool:
+    """Whether no other tensor, and no array, has its memory. Anything may hold the tensor itself."""
     expected = 3 if tensor._counter is tensor._storage else 2
     return getrefcount(tensor._storage) == expected and tensor._storage.value.exposure is None
 

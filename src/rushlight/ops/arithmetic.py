@@ -31,12 +31,16 @@ from rushlight.ops.promotion import (
 
 @primitive
 class Add(Binary):
+    lists = ("a", "b")
+
     def backward(self, grad: Tensor) -> tuple[Tensor, Tensor]:
         return grad, grad
 
 
 @primitive
 class Sub(Binary):
+    lists = ("a", "b")
+
     def grad_a(self, grad: Tensor) -> Tensor:
         return grad
 
@@ -49,6 +53,7 @@ class Rsub(Sub):
     """A number minus a tensor."""
 
     kernel, node_name = "sub", "RsubBackward1"
+    lists = ("b",)  # type: ignore[assignment]
 
 
 @primitive
@@ -56,6 +61,7 @@ class AddScaled(Pointwise):
     """a + alpha * b"""
 
     node_name = "AddBackward0"
+    lists = ("a", "b")
 
     def infer(self, a: Spec | type, b: Spec | type, alpha: type) -> Spec:
         return self.broadcast(a, b)
@@ -69,6 +75,8 @@ class AddScaled(Pointwise):
 
 @primitive
 class Mul(Binary):
+    lists = ("a", "b")
+
     def grad_a(self, grad: Tensor, b: Operand) -> Tensor:
         return consume(self, grad, b)
 
@@ -102,6 +110,8 @@ def scale_gradient(grad: Tensor, a: Tensor, b: Operand = 1.0, *, by: float = 1.0
 
 @primitive
 class Div(Binary):
+    lists = ("a", "b")
+
     def grad_a(self, grad: Tensor, b: Operand) -> Tensor:
         return consume(self, grad, b)
 
@@ -118,6 +128,7 @@ class FloorDivide(Binary):
         return zero_gradient(grad)
 
     grad_b = grad_a
+    lists = ("a", "b")
 
 
 @primitive

@@ -42,6 +42,7 @@ class Attention(_Attending):
 
     node_name = "ScaledDotProductFlashAttentionForCpuBackward0"
     results = ("out", "log_sums")
+    lists = ("query", "key", "value")
 
     def infer(self, query: Spec, key: Spec, value: Spec, mask: Spec | None, seed: type) -> tuple[Spec, Spec]:
         require_same_dtype(_NAME, query=query, key=key, value=value)

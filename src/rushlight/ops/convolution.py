@@ -47,6 +47,8 @@ class _Layer(_Sliding):
 
     gradient_of: Spec | None = None  # If given, it decides the result, and the operands are known to fit.
 
+    lists = ("x", "weight", "bias")
+
     def grad_bias(self, grad: Tensor) -> Tensor:
         return grad.sum((0, *range(2, grad.ndim)))
 

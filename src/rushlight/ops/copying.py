@@ -45,6 +45,7 @@ class ToCopy(Clone):
 @primitive
 class Copy(Op):
     node_name = "CopyBackwards"
+    lists = ("target", "source")
 
     def infer(self, target: Spec, source: Spec) -> None:
         if broadcast_shapes(target.shape, source.shape) != target.shape:

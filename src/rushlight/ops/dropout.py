@@ -16,6 +16,7 @@ from rushlight.ops.rectifiers import SELU_ALPHA, SELU_SCALE
 @primitive
 class Dropout(Op):
     node_name = "MulBackward0"
+    lists = ("x", "key")  # The key stands for PyTorch's mask.
 
     def infer(self, x: Spec, key: type, p: type) -> Spec:
         require_floating("dropout", x)

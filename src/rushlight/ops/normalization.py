@@ -68,6 +68,7 @@ class LayerNorm(Op):
     eps: float
     centered: bool
     node_name = "NativeLayerNormBackward0"
+    lists = ("x", "weight", "bias")
 
     def infer(self, x: Spec, weight: Spec | None, bias: Spec | None) -> Spec:
         name = "layer_norm" if self.centered else "rms_norm"
@@ -150,6 +151,7 @@ class GroupNorm(Op):
     groups: int
     eps: float
     node_name = "NativeGroupNormBackward0"
+    lists = ("x", "weight", "bias")
 
     def infer(self, x: Spec, weight: Spec | None, bias: Spec | None) -> Spec:
         return x.new()
@@ -224,6 +226,7 @@ class BatchNorm(Op):
     eps: float
     results = ("out", "mean", "variance")
     node_name = "NativeBatchNormBackward0"
+    lists = ("x", "weight", "bias")
 
     def infer(self, x: Spec, weight: Spec | None, bias: Spec | None) -> tuple[Spec, ...]:
         statistic = x.new(x.shape[1:2], _wide(x.dtype))
@@ -266,6 +269,7 @@ class BatchNormEval(Op):
 
     eps: float
     node_name = "NativeBatchNormBackward0"
+    lists = ("x", "weight", "bias")
 
     def infer(self, x: Spec, weight: Spec | None, bias: Spec | None, mean: Spec, variance: Spec) -> Spec:
         return _batch_norm_spec(x, running_mean=mean, running_var=variance, weight=weight, bias=bias)

@@ -127,16 +127,19 @@ class Bmm(Matmul):
 @primitive
 class Addmv(Mv):
     kernel = "product"
+    lists = ("addend", "left", "right")
 
 
 @primitive
 class Addmm(Mm):
     kernel = "product"
+    lists = ("addend", "left", "right")
 
 
 @primitive
 class Baddbmm(Bmm):
     kernel = "product"
+    lists = ("addend", "left", "right")
 
 
 @primitive

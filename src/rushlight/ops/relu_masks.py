@@ -9,7 +9,6 @@ A mask of W words has element i, in memory order, in bit i // W of word i % W. T
 from __future__ import annotations
 
 import weakref
-from sys import getrefcount
 
 from rushlight.core import dtypes, events
 from rushlight.core.devices import CPU
@@ -18,7 +17,7 @@ from rushlight.core.op import Op, primitive
 from rushlight.core.op_node import OpNode
 from rushlight.core.saved import Saved
 from rushlight.core.spec import Spec, broadcast_spec
-from rushlight.core.tensor import Tensor, uninitialized
+from rushlight.core.tensor import Tensor, is_alone_on_storage, uninitialized
 from rushlight.memory.errors import tolerated
 from rushlight.memory.keeper import keeper
 from rushlight.memory.origin import running
@@ -90,7 +89,7 @@ def pack_lonely_results() -> None:
             node = reference()
             if node is None or not (slots := node.saved) or not _can_be_packed(slots[_RESULT]):
                 continue
-            if _is_lonely(slots[_RESULT].item):
+            if is_alone_on_storage(slots[_RESULT].item):  # Backward in another thread may be holding it.
                 lonely.append((node, slots))
             else:
                 shared.append(reference)
@@ -110,9 +109,3 @@ def _can_be_packed(saved: Saved) -> bool:
     if type(saved) is not Saved or saved.unpack_hook is not None or saved.check is not None:
         return False
     return bool(saved.item._counter.version == saved.version and saved.item._storage.value.buffer is not None)
-
-
-def _is_lonely(result: Tensor) -> bool:
-    """`is_sole_holder`, for a tensor that only its node has, and that backward in another thread may be reading."""
-    expected = 3 if result._counter is result._storage else 2
-    return getrefcount(result._storage) == expected and result._storage.value.exposure is None

@@ -17,6 +17,8 @@ from rushlight.ops.promotion import Operand, as_tensor_operand, common_dtype, co
 
 @primitive
 class Where(Pointwise):
+    lists = ("a", "b")
+
     def infer(self, condition: Spec, a: Spec | type, b: Spec | type) -> Spec:
         if condition.dtype not in (dtypes.bool, dtypes.uint8):
             raise RuntimeError(f"where: expected condition to be a boolean tensor, but got {condition.dtype}")
