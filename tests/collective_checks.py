@@ -5,6 +5,7 @@
 Without names they run all checks, and then collective_programs.py.
 """
 
+import builtins
 import re
 import signal
 import sys
@@ -30,6 +31,8 @@ def raises(kind, pattern):
         yield
     except kind as error:
         assert re.search(pattern, str(error)), error
+        name = type(error).__name__
+        assert hasattr(builtins, name) or name in dist.distributed_c10d.__all__, f"{name} is not a public class"
     else:
         raise AssertionError(f"no {kind.__name__}")
 

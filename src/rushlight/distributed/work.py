@@ -37,8 +37,11 @@ def no_steps() -> Steps:
     yield from ()
 
 
-class Mismatch(DistBackendError):
-    """Raised by steps that have left no message unmatched, so that the group can still be used."""
+class Mismatch(Exception):
+    """Raised by steps that have left no message unmatched, so that the group can still be used.
+
+    The program never sees it: the operation fails with a `DistBackendError` of the same text.
+    """
 
 
 class Lane:
@@ -198,7 +201,7 @@ class Progress:
                 if not lane.queue[0]._advance():
                     return
             except Mismatch as error:
-                self._finish(lane, error.with_traceback(None))  # Its frames would keep the buffers pinned.
+                self._finish(lane, DistBackendError(*error.args))  # With no cause, whose frames would pin the buffers.
             except BaseException as error:
                 self._break(lane, error if isinstance(error, Exception) else DistBackendError("it was interrupted"))
                 if not isinstance(error, Exception):
