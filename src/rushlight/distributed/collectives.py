@@ -15,10 +15,11 @@ import numpy as np
 
 from rushlight.autograd import no_grad
 from rushlight.backends.interface import Array
+from rushlight.distributed.arguments import member_of, rank_within, root_with_list, seconds_of, tensors_of
 from rushlight.distributed.errors import DistBackendError
-from rushlight.distributed.groups import Group, ProcessGroup, member_of, rank_within, seconds_of
+from rushlight.distributed.groups import Group, ProcessGroup
 from rushlight.distributed.operands import Operands
-from rushlight.distributed.reductions import PremulSum, ReduceOp as ReduceOp, checked_reduction
+from rushlight.distributed.reductions import PremulSum, ReduceOp, checked_reduction
 from rushlight.distributed.work import Steps, Work, progress
 from rushlight.tensor import Tensor
 
@@ -96,16 +97,6 @@ def _conclude(work: Work, async_op: bool) -> Work | None:
         return work
     work.wait()
     return None
-
-
-def tensors_of(name: str, parameter: str, given: object) -> Sequence[Tensor]:
-    """A parameter whose name ends in "list" takes several."""
-    is_list = parameter.endswith("list")
-    tensors = given if is_list else [given]
-    if not isinstance(tensors, list | tuple) or not all(isinstance(each, Tensor) for each in tensors):
-        wanted = "List[torch.Tensor]" if is_list else "torch.Tensor"
-        raise TypeError(f"{name}: Expected parameter `{parameter}` of type {wanted}, but got {type(given).__name__}")
-    return tensors
 
 
 def _cut(data: Array, sizes: Sequence[int]) -> list[Array]:
@@ -271,17 +262,6 @@ def scatter(
     sends = {rank: call.operands.read(each, _shares_memory(each, [tensor])) for rank, each in enumerate(sources)}
     steps = call.engine.exchange(sends, {root: call.operands.write(tensor)})
     return call.run(f"{tensor.numel()} elements, from {root}", steps, [tensor], async_op)
-
-
-def root_with_list(
-    name: str, group: ProcessGroup, in_job: int | None, in_group: int | None, parameter: str, given: object
-) -> int:
-    """The rank that gathers or scatters, which is the one to be `given` a list."""
-    root = rank_within(name, group, 0 if in_job is None and in_group is None else in_job, in_group)
-    if (root == group.rank()) != bool(given):
-        wanted = "must NOT be specified on other ranks than" if given else "must be specified on"
-        raise ValueError(f"{name}: Argument ``{parameter}`` {wanted} rank {group._ranks[root]}")
-    return root
 
 
 def all_to_all(

@@ -28,11 +28,17 @@ from rushlight.distributed.collectives import (
     scatter,
 )
 from rushlight.distributed.errors import DistBackendError, DistError, DistNetworkError, DistStoreError
+from rushlight.distributed.forming import (
+    default_pg_timeout,
+    destroy_process_group,
+    init_process_group,
+    new_group,
+    new_subgroups,
+    new_subgroups_by_enumeration,
+)
 from rushlight.distributed.groups import (
     GroupMember,
     ProcessGroup,
-    default_pg_timeout,
-    destroy_process_group,
     get_backend,
     get_backend_config,
     get_global_rank,
@@ -43,12 +49,8 @@ from rushlight.distributed.groups import (
     get_rank,
     get_world_size,
     group,
-    init_process_group,
     is_initialized,
     is_torchelastic_launched,
-    new_group,
-    new_subgroups,
-    new_subgroups_by_enumeration,
     resolve as _resolve,
 )
 from rushlight.distributed.objects import (

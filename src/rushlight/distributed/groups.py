@@ -1,30 +1,24 @@
-"""Process groups: making them, ending them, and asking about them."""
+"""Process groups, the list of those that this rank has, and what can be asked about them."""
 
 from __future__ import annotations
 
 import itertools
 import os
 import sys
-import warnings
-from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, TypeAlias
-
-import numpy as np
 
 from rushlight.backends.cuda.emulated import EmulatedDevice
 from rushlight.core.devices import CPU, cuda_device, device
-from rushlight.distributed import job
-from rushlight.distributed.backends import Backend, by_device_type, is_mpi_available, is_nccl_available
+from rushlight.distributed.backends import Backend, by_device_type
 from rushlight.distributed.errors import DistBackendError
+from rushlight.distributed.reductions import ReduceOp
 from rushlight.distributed.work import Lane, Steps, Task, Work, progress
 from rushlight.tensor import Tensor
 
 if TYPE_CHECKING:
     from rushlight.distributed.on_mpi import MpiEngine
     from rushlight.distributed.on_nccl import NcclEngine
-
-default_pg_timeout = timedelta(minutes=30)
 
 
 class ProcessGroup:
@@ -36,7 +30,7 @@ class ProcessGroup:
         self._backends = by_device_type(backend)
         self._nccl: dict[device, NcclEngine] = {}
         self._lanes: dict[object, Lane] = {}  # That of the collectives is at None.
-        self.group_name, self.group_desc = str(next(_world.names)), description
+        self.group_name, self.group_desc = str(next(registry.names)), description
         self.bound_device_id: device | None = None
 
     def rank(self) -> int:
@@ -50,7 +44,7 @@ class ProcessGroup:
 
     def allreduce(self, tensors: Tensor | list[Tensor], op: Any = None) -> Work:
         """Communication hooks call this form."""
-        from rushlight.distributed.collectives import ReduceOp, all_reduce
+        from rushlight.distributed.collectives import all_reduce
 
         (tensor,) = [tensors] if isinstance(tensors, Tensor) else tensors
         work = all_reduce(tensor, op or ReduceOp.SUM, self, async_op=True)
@@ -122,21 +116,30 @@ class ProcessGroup:
 Group: TypeAlias = ProcessGroup | int | None  # None is the default group, and the number is NON_GROUP_MEMBER.
 
 
-class _World:
+class Registry:
+    """The groups that this rank is a member of."""
+
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.default: ProcessGroup | None = None
         self.groups: dict[ProcessGroup, None] = {}
         self.names = itertools.count()
         self.pid = os.getpid()
 
+    def add(self, made: ProcessGroup) -> ProcessGroup:
+        self.groups[made] = None
+        return made
 
-_world = _World()
+
+registry = Registry()
 
 
 class _HasWorld(type):
     @property
     def WORLD(cls) -> ProcessGroup | None:
-        return _world.default
+        return registry.default
 
 
 class group(metaclass=_HasWorld):
@@ -147,203 +150,20 @@ class GroupMember(metaclass=_HasWorld):
     NON_GROUP_MEMBER = -100
 
 
-def init_process_group(
-    backend: str | None = None,
-    init_method: str | None = None,
-    timeout: timedelta | None = None,
-    world_size: int = -1,
-    rank: int = -1,
-    store: object = None,
-    group_name: str = "",
-    pg_options: object = None,
-    device_id: device | int | None = None,
-) -> None:
-    """Join the other ranks, in the default group. `group_name` means nothing, as in PyTorch."""
-    global _world
-    if _world.default is not None:
-        raise ValueError("trying to initialize the default process group twice!")
-    if store is not None:
-        raise NotImplementedError("init_process_group: Rushlight lacks stores, since MPI joins the ranks; omit `store`")
-    backend, seconds = _read_options(backend or Backend.UNDEFINED, timeout, pg_options)
-    bound = _read_device(device_id)
-    comm = job.join(None if rank == -1 else rank, None if world_size == -1 else world_size, init_method, seconds)
-    from rushlight.distributed.on_mpi import MpiEngine
-
-    _world = _World()
-    _world.default = _register(ProcessGroup(MpiEngine(comm, range(comm.Get_size())), backend, seconds, "default_pg"))
-    _world.default.bound_device_id = bound
-
-
-def _read_options(backend: str, timeout: timedelta | None, pg_options: object) -> tuple[str, float]:
-    backend = Backend(backend)
-    if pg_options is not None:
-        raise NotImplementedError("Rushlight lacks the options of PyTorch's back ends; omit `pg_options`")
-    if not is_mpi_available():
-        raise RuntimeError("rushlight.distributed needs MPI: pip install 'rushlight[distributed]'")
-    if Backend.NCCL in by_device_type(backend).values() and not is_nccl_available():
-        raise RuntimeError(
-            "Distributed package doesn't have NCCL built in: it needs a CUDA device, real or emulated, and for a real "
-            "one NVIDIA's NCCL library (pip install nvidia-nccl-cu13). The backend 'gloo' needs neither"
-        )
-    return backend, seconds_of(default_pg_timeout if timeout is None else timeout)
-
-
-def _read_device(device_id: device | int | None) -> device | None:
-    bound = None if device_id is None else device(device_id)
-    if bound is not None and (bound.type != "cuda" or bound.index is None):
-        raise ValueError(f"device_id must be an accelerator with an index, such as cuda:0, but got {bound}")
-    return bound
-
-
-def seconds_of(timeout: timedelta) -> float:
-    if not isinstance(timeout, timedelta):
-        raise TypeError(f"Expected timeout argument to be of type datetime.timedelta, got {timeout!r}")
-    return timeout.total_seconds()
-
-
-def _register(made: ProcessGroup) -> ProcessGroup:
-    _world.groups[made] = None
-    return made
-
-
-def destroy_process_group(group: Group = None) -> None:
-    if group == GroupMember.NON_GROUP_MEMBER:
-        return
-    if group is None and _world.default is None:
-        raise AssertionError("Process group cannot be None: init_process_group has not been called")
-    chosen = resolve(group)
-    is_all = chosen is _world.default
-    for each in reversed(list(_world.groups)) if is_all else [chosen]:
-        each._close()
-        del _world.groups[each]
-    if is_all:
-        _world.default = None
-        job.leave()
-
-
-def new_group(
-    ranks: Iterable[int] | None = None,
-    timeout: timedelta | None = None,
-    backend: str | None = None,
-    pg_options: object = None,
-    use_local_synchronization: bool = False,
-    group_desc: str | None = None,
-    device_id: device | None = None,
-    sort_ranks: bool = True,
-) -> Any:
-    """A group of `ranks`, or NON_GROUP_MEMBER on the others. Only members ever wait, and only for each other."""
-    world = resolve(None)
-    backend, seconds = _read_options(backend or world._backend, timeout, pg_options)
-    bound = _read_device(device_id) or world.bound_device_id
-    members = world._ranks if ranks is None else [int(rank) for rank in (sorted(ranks) if sort_ranks else ranks)]
-    if len(set(members)) != len(members):
-        raise ValueError(f"new_group: ranks list must not contain duplicate entries, got {members}")
-    for rank in members:
-        if not 0 <= rank < world.size():
-            raise ValueError(f"new_group: Rank {rank} is out of range. Valid ranks are 0 to {world.size() - 1}")
-    if world.rank() not in members:
-        return None if use_local_synchronization else GroupMember.NON_GROUP_MEMBER
-    others = [rank for rank in members if rank != world.rank()]
-    world._start("new_group", _meet(world._mpi, members, others), peers=others, lane="new", timeout=seconds).wait()
-    with progress.lock:
-        made = ProcessGroup(
-            job.guarded(lambda: world._mpi.subgroup(members), seconds, others),
-            backend,
-            seconds,
-            group_desc or "undefined",
-        )
-    made.bound_device_id = bound
-    return _register(made)
-
-
-def _meet(mpi: MpiEngine, members: list[int], others: list[int]) -> Steps:
-    """MPI's own wait for the members could be neither interrupted nor timed out."""
-    from rushlight.distributed.on_mpi import NEW_GROUP
-
-    ours = np.full(mpi.size, -1)
-    ours[: len(members)] = members
-    theirs = {rank: np.empty_like(ours) for rank in others}
-    requests = [mpi.comm.Irecv(theirs[rank], rank, NEW_GROUP) for rank in others]
-    yield [(request, None) for request in requests + [mpi.comm.Isend(ours, rank, NEW_GROUP) for rank in others]]
-    for rank, listed in theirs.items():
-        if (listed != ours).any():
-            raise DistBackendError(
-                f"new_group: got ranks {members}, but rank {rank} got {listed[listed >= 0].tolist()}"
-            )
-
-
-def new_subgroups(
-    group_size: int | None = None,
-    group: Group = None,
-    timeout: timedelta | None = None,
-    backend: str | None = None,
-    pg_options: object = None,
-    group_desc: str | None = None,
-) -> tuple[Any, list[Any]]:
-    """Cut `group` into equal parts. Return this rank's, and them all. By default a part has a rank for each GPU."""
-    from rushlight import cuda
-
-    size, ranks = cuda.device_count() if group_size is None else group_size, resolve(group)._ranks
-    if size <= 0:
-        raise ValueError(
-            f"new_subgroups: group_size must be positive, and without CUDA must be given; got {group_size}"
-        )
-    if size > len(ranks) or len(ranks) % size:
-        raise ValueError(f"new_subgroups: the world size ({len(ranks)}) must be divisible by group_size ({size})")
-    parts = [ranks[start : start + size] for start in range(0, len(ranks), size)]
-    return new_subgroups_by_enumeration(parts, timeout, backend, pg_options, group_desc)
-
-
-def new_subgroups_by_enumeration(
-    ranks_per_subgroup_list: Sequence[Sequence[int]],
-    timeout: timedelta | None = None,
-    backend: str | None = None,
-    pg_options: object = None,
-    group_desc: str | None = None,
-) -> tuple[Any, list[Any]]:
-    listed = [rank for ranks in ranks_per_subgroup_list or () for rank in ranks]
-    if not listed or len(set(listed)) != len(listed):
-        raise ValueError(f"expected lists of ranks that have none in common, but got {ranks_per_subgroup_list}")
-    made = [new_group(ranks, timeout, backend, pg_options, group_desc=group_desc) for ranks in ranks_per_subgroup_list]
-    return next((each for each in made if isinstance(each, ProcessGroup)), None), made
-
-
 def resolve(group: Group) -> ProcessGroup:
     """Read a `group=` argument, of which this rank has to be a member."""
-    chosen = _world.default if group is None else group
+    chosen = registry.default if group is None else group
     if chosen is None:
         raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
-    if not isinstance(chosen, ProcessGroup) or chosen not in _world.groups:
+    if not isinstance(chosen, ProcessGroup) or chosen not in registry.groups:
         raise ValueError(
             f"Invalid process group specified: {group!r} is none that this rank has, or has been destroyed"
         )
     return chosen
 
 
-def member_of(name: str, group: Group) -> ProcessGroup | None:
-    """The group in which to run `name`. None, with a warning, if this rank is no member."""
-    if group == GroupMember.NON_GROUP_MEMBER:
-        message = f"Running {name} on global rank {get_rank()} which does not belong to the given group."
-        warnings.warn(message, stacklevel=3)
-        return None
-    chosen = resolve(group)
-    if _world.pid != os.getpid():
-        raise RuntimeError(f"{name}: the process group belongs to the process that this one was forked from")
-    return chosen
-
-
-def rank_within(name: str, group: ProcessGroup, in_job: int | None, in_group: int | None) -> int:
-    """Read a pair of arguments such as `src` and `group_src`."""
-    if (in_job is None) == (in_group is None):
-        raise ValueError(f"{name}: Must specify either a global rank or a group rank, but got {in_job} and {in_group}")
-    rank = in_group if in_job is None else get_group_rank(group, in_job)
-    if rank is None or not 0 <= rank < group.size():
-        raise RuntimeError(f"{name}: invalid rank: {rank}; the group has {group.size()} ranks")
-    return int(rank)
-
-
 def is_initialized() -> bool:
-    return _world.default is not None
+    return registry.default is not None
 
 
 def is_torchelastic_launched() -> bool:
@@ -371,7 +191,7 @@ def get_process_group_ranks(group: Group) -> list[int]:
 
 
 def get_group_rank(group: Group, global_rank: int) -> int:
-    if group is _world.default:
+    if group is registry.default:
         return global_rank
     if global_rank not in resolve(group)._ranks:
         raise ValueError(f"Global rank {global_rank} is not part of group {resolve(group)._ranks}")
@@ -379,7 +199,7 @@ def get_group_rank(group: Group, global_rank: int) -> int:
 
 
 def get_global_rank(group: Group, group_rank: int) -> int:
-    if group is _world.default:
+    if group is registry.default:
         return group_rank
     if not 0 <= group_rank < resolve(group).size():
         raise ValueError(f"Group rank {group_rank} is not part of group {resolve(group)._ranks}")
@@ -387,7 +207,7 @@ def get_global_rank(group: Group, group_rank: int) -> int:
 
 
 def get_pg_count() -> int:
-    return len(_world.groups)
+    return len(registry.groups)
 
 
 def get_node_local_rank(fallback_rank: int | None = None) -> int:

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from rushlight.backends.interface import Array
-from rushlight.distributed.collectives import root_with_list
-from rushlight.distributed.groups import Group, ProcessGroup, member_of, rank_within
+from rushlight.distributed.arguments import member_of, rank_within, root_with_list, root_within, sender_within
+from rushlight.distributed.groups import Group, ProcessGroup
 from rushlight.distributed.work import Steps, Work
 
 
@@ -84,7 +84,7 @@ def broadcast_object_list(
 ) -> None:
     if (chosen := member_of("broadcast_object_list", group)) is None:
         return
-    root = rank_within("broadcast_object_list", chosen, 0 if src is None and group_src is None else src, group_src)
+    root = root_within("broadcast_object_list", chosen, src, group_src)
     description = f"broadcast_object_list({len(object_list)} objects, from {root})"
     if root == chosen.rank():
         _exchange(description, chosen, dict.fromkeys(chosen._mpi.peers, _pickled(list(object_list))), ())
@@ -103,7 +103,7 @@ def scatter_object_list(
     if (chosen := member_of(name, group)) is None:
         return
     _require_room(name, scatter_object_output_list, 1)
-    root, sends = rank_within(name, chosen, 0 if src is None and group_src is None else src, group_src), {}
+    root, sends = root_within(name, chosen, src, group_src), {}
     if root == chosen.rank():
         if scatter_object_input_list is None or len(scatter_object_input_list) != chosen.size():
             raise ValueError(f"{name}: the source must give one object for each of {chosen.size()} ranks")
@@ -152,7 +152,7 @@ def recv_object_list(
     """Return the sender's rank in the whole job."""
     if (chosen := member_of("recv_object_list", group)) is None:
         return -1
-    peer = None if src is None and group_src is None else rank_within("recv_object_list", chosen, src, group_src)
+    peer = sender_within("recv_object_list", chosen, src, group_src)
     received = []
 
     def steps(tag: int) -> Steps:

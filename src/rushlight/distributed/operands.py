@@ -11,6 +11,7 @@ import numpy as np
 from rushlight.backends.interface import Array
 from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import mutate
+from rushlight.core.spec import Spec
 from rushlight.core.storage import Counter
 from rushlight.core.tensor import new_tensor, uninitialized
 from rushlight.memory.keeper import keeper
@@ -61,6 +62,11 @@ class Operands:
         return _dense_like(tensor, self._place)
 
 
+def alias(tensor: Tensor, spec: Spec, start: int = 0) -> Tensor:
+    """Like `.data`: a write through it spoils no graph that has saved `tensor`."""
+    return new_tensor(tensor._storage, spec, tensor._offset + start, Counter())
+
+
 def host_bytes(size: int) -> Array:
     """Scratch that counts in the budget."""
     with keeper.lock:
@@ -84,5 +90,5 @@ def _copy(target: Tensor, source: Tensor) -> Tensor:
             source = _copy(_dense_like(source, source._spec.device), source)
         if not target.is_contiguous():
             source = _copy(_dense_like(source, target._spec.device), source)
-    mutate(Copy(), [new_tensor(target._storage, target._spec, target._offset, Counter())], source)
+    mutate(Copy(), [alias(target, target._spec)], source)
     return target

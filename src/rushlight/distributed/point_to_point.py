@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 
-from rushlight.distributed.collectives import tensors_of
-from rushlight.distributed.groups import Group, ProcessGroup, member_of, rank_within, resolve
+from rushlight.distributed.arguments import member_of, rank_within, sender_within, tensors_of
+from rushlight.distributed.groups import Group, ProcessGroup, resolve
 from rushlight.distributed.operands import Operands
 from rushlight.distributed.work import Work, no_steps
 from rushlight.tensor import Tensor
@@ -26,7 +26,7 @@ def irecv(
     """From any rank, unless one is given."""
     if (chosen := member_of("irecv", group)) is None:
         return None
-    peer = None if src is None and group_src is None else rank_within("irecv", chosen, src, group_src)
+    peer = sender_within("irecv", chosen, src, group_src)
     return _start("recv", chosen, tensor, peer, tag)
 
 

@@ -8,8 +8,8 @@ from rushlight import distributed as dist
 from rushlight.core import devices, dtypes
 from rushlight.core.modes import no_grad
 from rushlight.core.spec import Spec
-from rushlight.core.storage import Counter
-from rushlight.core.tensor import new_tensor, uninitialized
+from rushlight.core.tensor import uninitialized
+from rushlight.distributed.operands import alias
 from rushlight.ops.joining import cat
 from rushlight.tensor import Tensor
 
@@ -41,15 +41,10 @@ def dense_layout(tensor: Tensor) -> Spec:
     return tensor._spec if tensor._spec.is_dense else tensor._spec.new()
 
 
-def _alias(tensor: Tensor, spec: Spec, start: int = 0) -> Tensor:
-    """Like `.data`: a write through it spoils no graph that has saved `tensor`."""
-    return new_tensor(tensor._storage, spec, tensor._offset + start, Counter())
-
-
 def _flat(tensor: Tensor) -> Tensor:
     """The elements in the order of `dense_layout`. It is a copy only if `tensor` has gaps."""
     spec = tensor._spec
-    return _alias(tensor if spec.is_dense else _alias(tensor, spec).contiguous(), spec.new((spec.numel,)))
+    return alias(tensor if spec.is_dense else alias(tensor, spec).contiguous(), spec.new((spec.numel,)))
 
 
 def pack(tensors: Sequence[Tensor]) -> Tensor:
@@ -61,7 +56,7 @@ def parts_of(packed: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
     """A view of `packed` for each of the tensors that it was made from."""
     parts, start = [], 0
     for tensor in tensors:
-        parts.append(_alias(packed, dense_layout(tensor), start))
+        parts.append(alias(packed, dense_layout(tensor), start))
         start += tensor._spec.numel
     return parts
 
@@ -69,7 +64,7 @@ def parts_of(packed: Tensor, tensors: Sequence[Tensor]) -> list[Tensor]:
 def unpack(packed: Tensor, tensors: Sequence[Tensor]) -> None:
     for tensor, part in zip(tensors, parts_of(packed, tensors), strict=True):
         if part._storage is not tensor._storage:
-            _alias(tensor, tensor._spec).copy_(part)
+            alias(tensor, tensor._spec).copy_(part)
 
 
 def broadcast_all(tensors: Sequence[Tensor], source: int, group: dist.ProcessGroup | None) -> None:

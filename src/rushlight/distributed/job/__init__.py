@@ -61,10 +61,6 @@ def guarded(call: Callable[[], T], timeout: float, ranks: Collection[int] | None
     return call() if _world is None else _world.guarded(call, timeout, ranks)
 
 
-def leave() -> None:
-    """`join` may be called again."""
-
-
 def _resolve(rank: int | None, size: int | None, init_method: str | None) -> tuple[SplitResult, int, int]:
     url, rank_in_url, size_in_url = address.parse(init_method)
     rank, size = rank_in_url if rank is None else rank, size_in_url if size is None else size

@@ -50,8 +50,7 @@ class World:
         self._lock = threading.Lock()
 
     def start(self, timeout: float) -> None:
-        strangers = dict.fromkeys(name for name in os.environ if name.startswith(library.LAUNCHER_PREFIXES))
-        self._initialize(strangers | library.settings_for(1, 1, is_agreed=True), timeout)
+        self._initialize(_without_launcher() | library.settings_for(1, 1, is_agreed=True), timeout)
 
     def check(self, names: Collection[int] | None, since: float) -> None:
         if (now := time.monotonic()) - self._looks[-1] >= _LOOK_EVERY:
@@ -116,8 +115,7 @@ class Gathered(World):
             stack.enter_context(lifeline)
             welcome = Meeting(self._address, self.rank, self.size, timeout, stack).attend(lifeline)
             self._lifelines = welcome.lifelines
-            strangers = dict.fromkeys(name for name in os.environ if name.startswith(library.LAUNCHER_PREFIXES))
-            self._initialize(strangers | welcome.variables, timeout)
+            self._initialize(_without_launcher() | welcome.variables, timeout)
 
     def _departed(self) -> list[int]:
         lines = select.poll()
@@ -203,6 +201,11 @@ class Launched(World):
         self._farewells = None
         if self._finalizes:
             mpi.Finalize()
+
+
+def _without_launcher() -> dict[str, str | None]:
+    """Changes to the environment that hide a launcher's job in which this process has no seat."""
+    return dict.fromkeys(name for name in os.environ if name.startswith(library.LAUNCHER_PREFIXES))
 
 
 def launched_place() -> Place | None:
