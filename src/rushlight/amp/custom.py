@@ -9,6 +9,8 @@ from typing import Any
 from rushlight.amp.autocast_mode import autocast, get_autocast_dtype, is_autocast_enabled
 from rushlight.core import dtypes
 from rushlight.ops.precision import is_castable
+from rushlight.tensor import Tensor
+from rushlight.utils._containers import map_tensors
 
 Method = Callable[..., Any]
 
@@ -18,9 +20,7 @@ def custom_fwd(fwd: Method | None = None, *, device_type: str, cast_inputs: dtyp
     if fwd is None:
         return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
 
-    def cast(arg: Any) -> Any:
-        if type(arg) in (list, tuple):
-            return type(arg)(map(cast, arg))
+    def cast(arg: Tensor) -> Tensor:
         return arg.to(cast_inputs) if is_castable(arg) and arg.device.type == device_type else arg
 
     @functools.wraps(fwd)
@@ -30,7 +30,7 @@ def custom_fwd(fwd: Method | None = None, *, device_type: str, cast_inputs: dtyp
         if not enabled or cast_inputs is None:
             return fwd(ctx, *args, **kwargs)
         with autocast(device_type, enabled=False):
-            return fwd(ctx, *cast(args), **{name: cast(arg) for name, arg in kwargs.items()})
+            return fwd(ctx, *map_tensors(cast, args), **map_tensors(cast, kwargs))
 
     return forward
 

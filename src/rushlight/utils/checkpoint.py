@@ -6,13 +6,12 @@ change later, and `autograd.grad` works through it.
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from rushlight.core.modes import is_grad_enabled
 from rushlight.memory.keeper import keeper
-from rushlight.tensor import Tensor
+from rushlight.utils._containers import tensors_in
 
 __all__ = ["checkpoint", "checkpoint_sequential"]
 
@@ -41,7 +40,8 @@ def checkpoint(
         return function(*args, **kwargs)
     with keeper.checkpoint() as region:
         result = function(*args, **kwargs)
-        region.results = [tensor._storage for tensor in _tensors_in(result)]
+        # One in another kind of container is dropped with the rest, and restored when it is read.
+        region.results = [tensor._storage for tensor in tensors_in(result)]
     return result
 
 
@@ -68,20 +68,3 @@ def _chain(layers: Iterable[Callable[[Any], Any]], x: Any) -> Any:
     for layer in layers:
         x = layer(x)
     return x
-
-
-def _tensors_in(result: object) -> Iterator[Tensor]:
-    """Those in the usual containers. Any other is dropped with the rest, and restored when it is read."""
-    pending, seen = [result], set()
-    for item in pending:
-        if id(item) in seen:
-            continue
-        seen.add(id(item))
-        if isinstance(item, Tensor):
-            yield item
-        elif isinstance(item, Mapping):
-            pending += item.values()
-        elif isinstance(item, list | tuple):
-            pending += item
-        elif dataclasses.is_dataclass(item):
-            pending += [getattr(item, field.name, None) for field in dataclasses.fields(item)]

@@ -3,27 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import functools
-import itertools
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from rushlight import distributed as dist
-from rushlight.core import devices, dtypes
+from rushlight.core import devices
 from rushlight.core.modes import is_grad_enabled
 from rushlight.cuda.selection import Device, existing
 from rushlight.distributed.algorithms.join import Join, Joinable, JoinHook
-from rushlight.distributed.algorithms.packing import GradBucket, broadcast_all, dense_layout
+from rushlight.distributed.algorithms.packing import GradBucket, broadcast_all
 from rushlight.nn.modules.batchnorm import SyncBatchNorm
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.reducer import Options, Reducer
+from rushlight.nn.parallel.starting import start_alike
+from rushlight.nn.parallel.uneven import Shadow, agree_on_iteration
 from rushlight.nn.parameter import is_lazy
-from rushlight.ops.creation import full
-from rushlight.ops.exchange import tensor
 from rushlight.tensor import Tensor
-from rushlight.utils.checkpoint import _tensors_in
+from rushlight.utils._containers import map_tensors, tensors_in
 
 __all__ = ["DistributedDataParallel"]
 
@@ -88,9 +86,7 @@ class DistributedDataParallel(Module, Joinable):
             state = self._kept(module.named_parameters())
             if syncs_buffers or forward_sync_buffers is not None:
                 state |= self._kept(module.named_buffers())
-            _require_alike(state, self.process_group)
-            _require_writable(state)
-            broadcast_all(list(state.values()), 0, self.process_group)
+            start_alike(state, self.process_group)
         self._start_reducer()
 
     def _kept(self, named: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
@@ -149,15 +145,16 @@ class DistributedDataParallel(Module, Joinable):
             self._warn_of_thawed()
         if self._join_context is not None:
             Join.notify_join_context(self)
-            self._agree_on_iteration(True, syncs)
+            agree_on_iteration(self, is_training=True, syncs=syncs)
         elif self.will_sync_module_buffers():
             self._sync_buffers(0)
         if self.device_ids:
-            inputs, kwargs = _moved((inputs, kwargs), devices.device("cuda", self.device_ids[0]))
+            place = devices.device("cuda", self.device_ids[0])
+            inputs, kwargs = map_tensors(lambda each: each.to(place), (inputs, kwargs))
         output = self.module(*inputs, **kwargs)
         self.require_forward_param_sync = syncs
         if syncs:
-            self.reducer.arm(_tensors_in(output))
+            self.reducer.arm(tensors_in(output))
         return output
 
     def will_sync_module_buffers(self) -> bool:
@@ -212,7 +209,7 @@ class DistributedDataParallel(Module, Joinable):
 
     def join_hook(self, **kwargs: Any) -> JoinHook:
         self._divides_by_world_size = kwargs.get("divide_by_initial_world_size", True)
-        return _Shadow(self)
+        return Shadow(self)
 
     @property
     def join_device(self) -> devices.device:
@@ -221,29 +218,6 @@ class DistributedDataParallel(Module, Joinable):
     @property
     def join_process_group(self) -> dist.ProcessGroup:
         return self.process_group
-
-    def _agree_on_iteration(self, is_training: bool, syncs: bool) -> bool:
-        """Inside `join`: share the buffers if those still training would. Return whether they will average."""
-        size, rank = self.process_group.size(), self.process_group.rank()
-        mine = [
-            is_training and self.reducer.options.shares_group and any(x.training for x in self._synchronized_layers()),
-            syncs,
-            is_training and self.will_sync_module_buffers(),
-            *(is_training and r == rank for r in range(size)),
-        ]
-        shared = tensor(mine, dtype=dtypes.int32, device=self.device)
-        dist.all_reduce(shared, group=self.process_group)
-        shares_statistics, averages, shares_buffers, *training = shared.tolist()
-        if shares_statistics and not all(training):
-            raise RuntimeError(
-                f"{_NAME}.join: rank {training.index(0)} has run out of inputs, and SyncBatchNorm needs every rank. "
-                "Give that rank empty batches, or stop them all with throw_on_early_termination=True"
-            )
-        self.reducer.contributors = sum(training)
-        self.reducer.divisor = size if self._divides_by_world_size else sum(training)
-        if shares_buffers:
-            self._sync_buffers(max(r for r in range(size) if training[r]))
-        return bool(averages)
 
     def __getstate__(self) -> dict[str, Any]:
         if self.process_group is not dist.group.WORLD:
@@ -258,33 +232,6 @@ class DistributedDataParallel(Module, Joinable):
         self._start_reducer()
 
 
-class _Shadow(JoinHook):
-    """What a rank does for the others once it has run out of batches."""
-
-    def __init__(self, model: DistributedDataParallel) -> None:
-        self._model = model
-        self._own_grads: list[tuple[Tensor, Tensor | None]] = []
-
-    def main_hook(self) -> None:
-        model = self._model
-        self._own_grads = self._own_grads or [(each, each._grad) for each in model.parameters()]
-        if model._agree_on_iteration(False, False):
-            model.reducer.shadow()
-
-    def post_hook(self, is_last_joiner: bool) -> None:
-        model, group = self._model, self._model.process_group
-        for parameter, grad in self._own_grads:
-            parameter._grad = grad
-        self._own_grads = []
-        model.reducer.contributors = model.reducer.divisor = group.size()
-        last = full((1,), group.rank() if is_last_joiner else -1, dtype=dtypes.int32, device=model.device)
-        dist.all_reduce(last, dist.ReduceOp.MAX, group)
-        broadcast_all(list(model._kept(model.module.named_parameters()).values()), int(last), group)
-        if model.forward_sync_buffers:
-            model._sync_buffers(int(last))
-        model.require_forward_param_sync = True  # The ranks' last iterations may have left it different.
-
-
 def _refuse(given: object, name: str, advice: str) -> None:
     if given is not None:
         raise NotImplementedError(f"{_NAME}: Rushlight does not have {name}; {advice}")
@@ -296,50 +243,3 @@ def _member_of(group: dist.ProcessGroup | None) -> dist.ProcessGroup:
     found = dist.group.WORLD if group is None else group
     assert found is not None
     return found
-
-
-def _describe(value: Tensor) -> str:
-    layout = dense_layout(value)
-    strides = "" if layout.is_contiguous else f" and strides {layout.strides}"
-    return f"{'trained' if value.requires_grad else 'fixed'} {layout.dtype} of shape {layout.shape}{strides}"
-
-
-def _require_alike(state: dict[str, Tensor], group: dist.ProcessGroup) -> None:
-    """Every rank raises, not just the one that differs."""
-    everyone: list[Any] = [None] * group.size()
-    dist.all_gather_object(everyone, [(name, _describe(value)) for name, value in state.items()], group=group)
-    for rank, theirs in enumerate(everyone):
-        for first, other in itertools.zip_longest(everyone[0], theirs, fillvalue=("nothing", "its tensors have ended")):
-            if first[1] != other[1]:
-                raise RuntimeError(
-                    f"{_NAME} expects the same model on all ranks, but where rank 0 has {first[0]} ({first[1]}), "
-                    f"rank {rank} has {other[0]} ({other[1]})"
-                )
-
-
-def _require_writable(state: dict[str, Tensor]) -> None:
-    """Or only the ranks that receive would raise, and the first would be out of step with them."""
-    for name, value in state.items():
-        if value.numel() and any(size > 1 and not step for size, step in zip(value.shape, value.stride(), strict=True)):
-            raise RuntimeError(
-                f"{_NAME}: {name} cannot take the first rank's values, since more than one element of it refers to a "
-                "single memory location. Clone it after expanding it"
-            )
-
-
-def _moved(item: Any, place: devices.device) -> Any:
-    """Containers with nothing to move are passed as they are."""
-    if isinstance(item, Tensor):
-        return item.to(place)
-    if not isinstance(item, tuple | list | dict):
-        return item
-    old = list(item.values() if isinstance(item, Mapping) else item)
-    new = [_moved(each, place) for each in old]
-    if all(a is b for a, b in zip(old, new, strict=True)):
-        return item
-    if isinstance(item, dict):
-        moved = copy.copy(item)
-        for key, value in zip(item, new, strict=True):
-            moved[key] = value
-        return moved
-    return type(item)(*new) if hasattr(item, "_fields") else type(item)(new)

@@ -10,6 +10,7 @@ from rushlight.core import devices
 from rushlight.cuda.selection import Device, existing
 from rushlight.ops.joining import cat
 from rushlight.tensor import Tensor
+from rushlight.utils._containers import is_namedtuple
 
 __all__ = ["gather", "scatter", "scatter_kwargs"]
 
@@ -25,7 +26,7 @@ def scatter(inputs: Any, target_gpus: Sequence[Device], dim: int = 0) -> Any:
     shares = zip(*(scatter(item, target_gpus, dim) for item in items), strict=False)
     if isinstance(inputs, dict):
         return [type(inputs)(zip(inputs, share, strict=True)) for share in shares]
-    if _is_namedtuple(inputs):
+    if is_namedtuple(inputs):
         return [type(inputs)(*share) for share in shares]
     return list(shares) if isinstance(inputs, tuple) else [list(share) for share in shares]
 
@@ -55,7 +56,7 @@ def gather(outputs: Sequence[Any], target_device: Device, dim: int = 0) -> Any:
     if isinstance(first, dict):
         return type(first)((key, gather([each[key] for each in outputs], target_device, dim)) for key in first)
     items = [gather(column, target_device, dim) for column in zip(*outputs, strict=True)]
-    return type(first)(*items) if _is_namedtuple(first) else type(first)(items)
+    return type(first)(*items) if is_namedtuple(first) else type(first)(items)
 
 
 def _joined(tensors: Sequence[Tensor], target: Device, dim: int) -> Tensor:
@@ -64,7 +65,3 @@ def _joined(tensors: Sequence[Tensor], target: Device, dim: int) -> Tensor:
         warnings.warn("gather: all input tensors were scalars, so the result is a vector of them", stacklevel=3)
         tensors = [each.view(1) for each in tensors]
     return cat([each.to(place) for each in tensors], dim)
-
-
-def _is_namedtuple(item: object) -> bool:
-    return isinstance(item, tuple) and hasattr(item, "_fields")

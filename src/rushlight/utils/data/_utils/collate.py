@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Mapping, MutableMapping, MutableSequence, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +11,7 @@ from rushlight.core import dtypes
 from rushlight.ops.exchange import as_tensor, tensor
 from rushlight.ops.joining import stack
 from rushlight.tensor import Tensor
+from rushlight.utils._containers import is_namedtuple, rebuilt
 from rushlight.utils.data._utils import stacking
 
 Rules: TypeAlias = dict[type | tuple[type, ...], Callable[..., Any]]
@@ -27,7 +27,7 @@ def default_convert(data: Any) -> Any:
     if isinstance(data, np.ndarray | np.generic):
         return data if data.dtype.kind in _NOT_NUMBERS else as_tensor(data)
     if isinstance(data, Mapping):
-        return _mapping_like(data, {key: default_convert(data[key]) for key in data})
+        return rebuilt(data, {key: default_convert(data[key]) for key in data})
     if isinstance(data, Sequence) and not isinstance(data, str | bytes):
         return _sequence_like(data, [default_convert(each) for each in data])
     return data
@@ -46,7 +46,7 @@ def collate(batch: Sequence[Any], *, collate_fn_map: Rules | None = None) -> Any
         return rule(batch, collate_fn_map=collate_fn_map)
     if isinstance(first, Mapping):
         columns = {key: collate([sample[key] for sample in batch], collate_fn_map=collate_fn_map) for key in first}
-        return _mapping_like(first, columns)
+        return rebuilt(first, columns)
     if not isinstance(first, Sequence):
         raise TypeError(default_collate_err_msg_format.format(type(first)))
     lengths = sorted(set(map(len, batch)))
@@ -58,30 +58,9 @@ def collate(batch: Sequence[Any], *, collate_fn_map: Rules | None = None) -> Any
     return _sequence_like(first, [collate(each, collate_fn_map=collate_fn_map) for each in zip(*batch, strict=True)])
 
 
-def _mapping_like(model: Any, items: dict[Any, Any]) -> Any:
-    try:
-        if not isinstance(model, MutableMapping):
-            return type(model)(items)
-        made = copy.copy(model)  # A subclass may have attributes, and a constructor of its own.
-        made.update(items)
-    except TypeError:
-        return items
-    return made
-
-
 def _sequence_like(model: Any, items: list[Any]) -> Any:
     """A plain tuple becomes a list, as in PyTorch."""
-    if isinstance(model, tuple):
-        return type(model)(*items) if hasattr(model, "_fields") else items
-    try:
-        if not isinstance(model, MutableSequence):
-            return type(model)(items)
-        made = copy.copy(model)
-        for index, item in enumerate(items):
-            made[index] = item
-    except TypeError:
-        return items
-    return made
+    return items if isinstance(model, tuple) and not is_namedtuple(model) else rebuilt(model, items)
 
 
 def collate_tensor_fn(batch: Sequence[Tensor], *, collate_fn_map: Rules | None = None) -> Tensor:
