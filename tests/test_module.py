@@ -331,3 +331,11 @@ def test_clipping_one_tensor_or_none(torch):
     clamped = weight.grad.clone()
     error = error_of(utils.clip_grad_norm_, weight, 1, error_if_nonfinite=True)
     return nothing, clamped, error, utils.clip_grad_norm_(weight, 1), weight.grad
+
+
+def test_a_star_import_from_modules_gives_every_layer():
+    found = {}
+    exec("from rushlight.nn.modules import *", found)
+    nn = rushlight.nn
+    layers = {name for name, each in vars(nn).items() if isinstance(each, type) and issubclass(each, nn.Module)}
+    assert layers - found.keys() == {"DataParallel"}
