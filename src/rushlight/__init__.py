@@ -4,7 +4,7 @@ import importlib as _importlib
 from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 from rushlight import autograd as autograd, memory as memory, utils as utils
-from rushlight._imports import when_imported as _when_imported
+from rushlight._imports import submodule as _submodule, when_imported as _when_imported
 from rushlight.api.algebra import *  # noqa: F403
 from rushlight.api.arithmetic import *  # noqa: F403
 from rushlight.api.engine import *  # noqa: F403
@@ -31,19 +31,12 @@ def __dir__() -> list[str]:
 
 
 def __getattr__(name: str) -> _Any:
-    """Submodules load on first use, which keeps the import quick."""
     if name in _ON_FIRST_USE:
         # The others import modules from inside it, which could deadlock with a thread that is importing it.
         _importlib.import_module(f"{__name__}.nn")
     if name in ("load", "save"):
         return globals().setdefault(name, getattr(__getattr__("serialization"), name))
-    if name.isidentifier() and not name.startswith("__"):
-        try:
-            return _importlib.import_module(f"{__name__}.{name}")
-        except ModuleNotFoundError as error:
-            if error.name != f"{__name__}.{name}":
-                raise
-    raise AttributeError(f"module 'rushlight' has no attribute {name!r}: Rushlight lacks torch.{name}")
+    return _submodule(__name__, name)
 
 
 _serve_stand_ins()

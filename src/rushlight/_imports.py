@@ -1,4 +1,4 @@
-"""Acting on a module when, and only if, something imports it."""
+"""Importing a module on first use, and acting on a module when, and only if, something imports it."""
 
 from __future__ import annotations
 
@@ -40,3 +40,16 @@ def when_imported(name: str, action: Callable[[ModuleType], object]) -> None:
         action(sys.modules[name])
     else:
         sys.meta_path.insert(0, _Watch(name, action))
+
+
+def submodule(package: str, name: str) -> ModuleType:
+    """For the `__getattr__` of a package whose submodules load on first use, which keeps the import quick."""
+    full = f"{package}.{name}"
+    if name.isidentifier() and not name.startswith("__"):
+        try:
+            return importlib.import_module(full)
+        except ModuleNotFoundError as error:
+            if error.name != full:
+                raise
+    theirs = full.replace("rushlight", "torch", 1)
+    raise AttributeError(f"module {package!r} has no attribute {name!r}: Rushlight lacks {theirs}")

@@ -9,8 +9,8 @@ from typing import Any
 from rushlight.amp.autocast_mode import has_devices
 from rushlight.core import devices, dtypes
 from rushlight.core.modes import no_grad
-from rushlight.core.tensor import Tensor
 from rushlight.ops.joining import stack
+from rushlight.tensor import Tensor
 
 __all__ = ["GradScaler"]
 

@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from rushlight.distributions import constraints
 from rushlight.distributions.dirichlet import Dirichlet
 from rushlight.distributions.distribution import Distribution, Shape
-from rushlight.distributions.utils import (
-    Parameter,
-    broadcast_all,
-)
+from rushlight.distributions.utils import Parameter, broadcast_all
 from rushlight.ops.joining import stack
 from rushlight.tensor import Tensor
 

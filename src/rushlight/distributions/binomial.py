@@ -6,10 +6,7 @@ from collections.abc import Mapping
 
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Shape, Trials
-from rushlight.distributions.utils import (
-    Parameter,
-    only_one,
-)
+from rushlight.distributions.utils import Parameter, only_one
 from rushlight.ops.creation import arange
 from rushlight.ops.variates import binomial
 from rushlight.tensor import Tensor

@@ -9,12 +9,7 @@ from rushlight.core import dtypes
 from rushlight.core.spec import Size, broadcast_shapes
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, Shape
-from rushlight.distributions.utils import (
-    lazy_property,
-    logits_to_probs,
-    only_one,
-    probs_to_logits,
-)
+from rushlight.distributions.utils import lazy_property, logits_to_probs, only_one, probs_to_logits
 from rushlight.ops.creation import arange
 from rushlight.tensor import Tensor
 

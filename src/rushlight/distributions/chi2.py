@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from rushlight.distributions.gamma import Gamma
-from rushlight.distributions.utils import (
-    Parameter,
-)
+from rushlight.distributions.utils import Parameter
 from rushlight.tensor import Tensor
 
 

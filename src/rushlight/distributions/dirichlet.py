@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from rushlight.core import dtypes
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, Shape
-from rushlight.distributions.utils import (
-    log_beta,
-)
+from rushlight.distributions.utils import log_beta
 from rushlight.ops.linalg.matrices import identity
 from rushlight.ops.variates import standard_gamma
 from rushlight.tensor import Tensor

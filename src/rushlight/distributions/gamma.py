@@ -7,10 +7,7 @@ from collections.abc import Mapping
 from rushlight.core import dtypes
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Shape, Univariate
-from rushlight.distributions.utils import (
-    Parameter,
-    broadcast_all,
-)
+from rushlight.distributions.utils import Parameter, broadcast_all
 from rushlight.ops.variates import standard_gamma
 from rushlight.tensor import Tensor
 

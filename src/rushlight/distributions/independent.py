@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, Shape
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost
 from rushlight.tensor import Tensor
 
 

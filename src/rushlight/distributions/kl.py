@@ -26,11 +26,7 @@ from rushlight.distributions.one_hot_categorical import OneHotCategorical
 from rushlight.distributions.poisson import Poisson
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.uniform import Uniform
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-    log_beta,
-    log_sigmoid,
-)
+from rushlight.distributions.utils import _sum_rightmost, log_beta, log_sigmoid
 from rushlight.tensor import Tensor
 
 Rule = TypeVar("Rule", bound=Callable[[Any, Any], Tensor])

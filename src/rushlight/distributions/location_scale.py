@@ -6,9 +6,7 @@ from collections.abc import Mapping
 
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Shape, Univariate
-from rushlight.distributions.utils import (
-    Parameter,
-)
+from rushlight.distributions.utils import Parameter
 from rushlight.tensor import Tensor
 
 

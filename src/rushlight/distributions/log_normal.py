@@ -5,9 +5,7 @@ from __future__ import annotations
 from rushlight.distributions.normal import Normal
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import ExpTransform
-from rushlight.distributions.utils import (
-    Parameter,
-)
+from rushlight.distributions.utils import Parameter
 from rushlight.tensor import Tensor
 
 

@@ -8,9 +8,7 @@ from rushlight.distributions import constraints
 from rushlight.distributions.binomial import Binomial
 from rushlight.distributions.categorical import OverCategories
 from rushlight.distributions.distribution import Shape
-from rushlight.distributions.utils import (
-    broadcast_all,
-)
+from rushlight.distributions.utils import broadcast_all
 from rushlight.tensor import Tensor
 
 

@@ -8,10 +8,7 @@ from rushlight.core.spec import broadcast_shapes
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Distribution, Shape
 from rushlight.distributions.normal import LOG_ROOT_TAU
-from rushlight.distributions.utils import (
-    lazy_property,
-    only_one,
-)
+from rushlight.distributions.utils import lazy_property, only_one
 from rushlight.ops.linalg.factoring import cholesky
 from rushlight.ops.linalg.matrices import diagonal, identity
 from rushlight.ops.linalg.solving import cholesky_inverse, solve_triangular

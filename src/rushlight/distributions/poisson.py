@@ -6,10 +6,7 @@ from collections.abc import Mapping
 
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Shape, Univariate
-from rushlight.distributions.utils import (
-    Parameter,
-    broadcast_all,
-)
+from rushlight.distributions.utils import Parameter, broadcast_all
 from rushlight.ops.random import poisson
 from rushlight.tensor import Tensor
 

@@ -8,9 +8,7 @@ from collections.abc import Mapping
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Univariate
 from rushlight.distributions.location_scale import LocationScale
-from rushlight.distributions.utils import (
-    Parameter,
-)
+from rushlight.distributions.utils import Parameter
 from rushlight.ops.variates import standard_gamma
 from rushlight.tensor import Tensor
 

@@ -8,9 +8,7 @@ from rushlight.core.modes import no_grad
 from rushlight.distributions.distribution import Distribution, Shape
 from rushlight.distributions.independent import Independent
 from rushlight.distributions.transforms import ComposeTransform, Transform, widened
-from rushlight.distributions.utils import (
-    _sum_rightmost,
-)
+from rushlight.distributions.utils import _sum_rightmost
 from rushlight.tensor import Tensor
 
 

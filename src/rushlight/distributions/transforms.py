@@ -11,12 +11,7 @@ from rushlight.core import dtypes
 from rushlight.core.spec import broadcast_shapes
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Shape
-from rushlight.distributions.utils import (
-    Parameter,
-    _sum_rightmost,
-    broadcast_all,
-    log_sigmoid,
-)
+from rushlight.distributions.utils import Parameter, _sum_rightmost, broadcast_all, log_sigmoid
 from rushlight.tensor import Tensor
 
 Sign: TypeAlias = Tensor | int

@@ -7,9 +7,7 @@ from typing import Any
 
 from rushlight.distributions import constraints
 from rushlight.distributions.distribution import Shape, Univariate
-from rushlight.distributions.utils import (
-    Parameter,
-)
+from rushlight.distributions.utils import Parameter
 from rushlight.tensor import Tensor
 
 

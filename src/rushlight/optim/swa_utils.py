@@ -11,7 +11,8 @@ from rushlight.core.modes import no_grad
 from rushlight.nn.modules.batchnorm import _BatchNorm
 from rushlight.nn.modules.module import Module
 from rushlight.ops.creation import zeros
-from rushlight.optim.lr_scheduler.base import LRScheduler, Rate, _annealing, _per_group, _progress
+from rushlight.optim.lr_scheduler.base import LRScheduler, Rate, per_group
+from rushlight.optim.lr_scheduler.curves import annealing, progress_at
 from rushlight.optim.optimizer import Optimizer
 from rushlight.tensor import Tensor
 
@@ -118,16 +119,16 @@ class SWALR(LRScheduler):
         anneal_strategy: str = "cos",
         last_epoch: int = -1,
     ) -> None:
-        _annealing(anneal_strategy)
+        annealing(anneal_strategy)
         if not isinstance(anneal_epochs, int) or anneal_epochs < 0:
             raise ValueError(f"SWALR: anneal_epochs must be an integer, 0 or more, but is {anneal_epochs}")
-        for rate, group in zip(_per_group("swa_lr", optimizer, swa_lr), optimizer.param_groups, strict=True):
+        for rate, group in zip(per_group("swa_lr", optimizer, swa_lr), optimizer.param_groups, strict=True):
             group["swa_lr"] = rate
         self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[Rate]:
-        anneal, step = _annealing(self._anneal_strategy), self._step_count - 1
-        before, now = (anneal(1, 0, _progress(max(each, 0), self.anneal_epochs)) for each in (step - 1, step))
+        anneal, step = annealing(self._anneal_strategy), self._step_count - 1
+        before, now = (anneal(1, 0, progress_at(max(each, 0), self.anneal_epochs)) for each in (step - 1, step))
         kept = now / before if before and self.anneal_epochs else 0  # Of the distance to the goal.
         return [group["swa_lr"] + (group["lr"] - group["swa_lr"]) * kept for group in self.optimizer.param_groups]

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 from rushlight.core import dtypes
-from rushlight.core.tensor import Tensor, read
+from rushlight.core.tensor import read
+from rushlight.tensor import Tensor
 
 
 def _import_library() -> Any:

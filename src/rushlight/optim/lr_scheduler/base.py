@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
@@ -56,7 +55,7 @@ class LRScheduler:
                 group.setdefault("initial_lr", _copy(group["lr"]))
             elif "initial_lr" not in group:
                 raise KeyError(f"param 'initial_lr' is not specified in param_groups[{index}], and resuming needs it")
-        self.base_lrs = _read(optimizer, "initial_lr")
+        self.base_lrs = read_rates(optimizer, "initial_lr")
         self.last_epoch = last_epoch
         self._initial_step()
 
@@ -108,7 +107,7 @@ class LRScheduler:
                 group["lr"].fill_(float(rate))
             else:
                 group["lr"] = rate
-        self._last_lr = _read(self.optimizer)
+        self._last_lr = read_rates(self.optimizer)
 
 
 class _LRScheduler(LRScheduler):
@@ -121,7 +120,7 @@ def _groups_of(optimizer: Optimizer) -> list[Group]:
     return optimizer.param_groups
 
 
-def _read(optimizer: Optimizer, option: str = "lr") -> list[Rate]:
+def read_rates(optimizer: Optimizer, option: str = "lr") -> list[Rate]:
     return [_copy(group[option]) for group in optimizer.param_groups]
 
 
@@ -129,7 +128,7 @@ def _copy(rate: Rate) -> Rate:
     return rate.clone() if isinstance(rate, Tensor) else rate
 
 
-def _per_group(name: str, optimizer: Optimizer, given: Any) -> list[Any]:
+def per_group(name: str, optimizer: Optimizer, given: Any) -> list[Any]:
     count = len(_groups_of(optimizer))
     if not isinstance(given, list | tuple):
         return [given] * count
@@ -138,23 +137,6 @@ def _per_group(name: str, optimizer: Optimizer, given: Any) -> list[Any]:
     return list(given)
 
 
-def _attributes(function: object) -> dict[str, Any] | None:
+def attributes_of(function: object) -> dict[str, Any] | None:
+    """What a `state_dict` keeps of a callable object. Of a plain function it keeps nothing."""
     return None if function is None or inspect.isfunction(function) else dict(getattr(function, "__dict__", {}))
-
-
-def _progress(epoch: float, total: float) -> float:
-    return min(epoch / total, 1) if total else 0
-
-
-def _linear(start: Rate, end: Rate, progress: float) -> Any:
-    return start + (end - start) * progress
-
-
-def _cosine(start: Rate, end: Rate, progress: float) -> Any:
-    return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
-
-
-def _annealing(strategy: str) -> Callable[[Rate, Rate, float], Any]:
-    if strategy not in ("cos", "linear"):
-        raise ValueError(f"anneal_strategy must be 'cos' or 'linear', not {strategy!r}")
-    return _cosine if strategy == "cos" else _linear

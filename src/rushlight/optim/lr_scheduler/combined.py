@@ -6,10 +6,7 @@ import bisect
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.optim.lr_scheduler.base import (
-    LRScheduler,
-    _read,
-)
+from rushlight.optim.lr_scheduler.base import LRScheduler, read_rates
 from rushlight.optim.lr_scheduler.plateau import ReduceLROnPlateau
 from rushlight.optim.optimizer import Optimizer
 
@@ -29,7 +26,7 @@ class _Combination(LRScheduler):
                 raise ValueError(
                     f"{name}: all schedulers must belong to the same optimizer, unlike schedulers[{index}]"
                 )
-        self._last_lr = _read(self.optimizer)
+        self._last_lr = read_rates(self.optimizer)
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
@@ -49,7 +46,7 @@ class ChainedScheduler(_Combination):
     def step(self) -> None:  # type: ignore[override]
         for scheduler in self._schedulers:
             scheduler.step()
-        self._last_lr = _read(self.optimizer)
+        self._last_lr = read_rates(self.optimizer)
 
 
 class SequentialLR(_Combination):
@@ -63,13 +60,13 @@ class SequentialLR(_Combination):
             raise ValueError(f"SequentialLR: {len(schedulers)} schedulers need one milestone fewer, not {milestones}")
         self._milestones, self.last_epoch = milestones, last_epoch + 1
         # Each constructor has taken a step, and only the first scheduler's should count.
-        self._set(_read(optimizer, "initial_lr"))
+        self._set(read_rates(optimizer, "initial_lr"))
         _take_back_first_step(self)
         self._initial_step()
 
     def _initial_step(self) -> None:
         self._schedulers[0]._initial_step()
-        self._last_lr = _read(self.optimizer)
+        self._last_lr = read_rates(self.optimizer)
 
     def step(self) -> None:  # type: ignore[override]
         self.last_epoch += 1

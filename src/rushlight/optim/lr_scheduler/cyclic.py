@@ -7,16 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rushlight.optim.lr_scheduler.base import (
-    LRScheduler,
-    Rate,
-    _annealing,
-    _attributes,
-    _cosine,
-    _linear,
-    _per_group,
-    _read,
-)
+from rushlight.optim.lr_scheduler.base import LRScheduler, Rate, attributes_of, per_group, read_rates
+from rushlight.optim.lr_scheduler.curves import annealing, cosine, linear
 from rushlight.optim.optimizer import Group, Optimizer
 
 
@@ -28,16 +20,16 @@ class CosineAnnealingLR(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[Rate]:
-        rates = _read(self.optimizer)
+        rates = read_rates(self.optimizer)
         if self._is_initial:
             return rates
-        before, now = (_cosine(1, 0, epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
+        before, now = (cosine(1, 0, epoch / self.T_max) for epoch in (self.last_epoch - 1, self.last_epoch))
         if (self.last_epoch - 1) % (2 * self.T_max) == self.T_max:  # No factor leads up from the bottom.
             return [rate + (base - self.eta_min) * now for rate, base in zip(rates, self.base_lrs, strict=False)]
         return [self.eta_min + (rate - self.eta_min) * (now / before) for rate in rates]
 
     def _get_closed_form_lr(self) -> list[Rate]:
-        return [_cosine(base, self.eta_min, self.last_epoch / self.T_max) for base in self.base_lrs]
+        return [cosine(base, self.eta_min, self.last_epoch / self.T_max) for base in self.base_lrs]
 
 
 class CosineAnnealingWarmRestarts(LRScheduler):
@@ -52,7 +44,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[Rate]:
-        return [_cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
+        return [cosine(base, self.eta_min, self.T_cur / self.T_i) for base in self.base_lrs]
 
     def step(self, epoch: Any = None) -> None:
         """`epoch` may be a fraction, to step after each batch."""
@@ -77,7 +69,7 @@ class _WithMomentum(LRScheduler):
         if not optimizer.defaults.keys() & {"momentum", "betas"}:
             raise ValueError(f"{type(self).__name__}: optimizer must support momentum or beta1 for cycle_momentum=True")
         self.use_beta1 = "betas" in optimizer.defaults
-        lows, highs = _per_group("base_momentum", optimizer, low), _per_group("max_momentum", optimizer, high)
+        lows, highs = per_group("base_momentum", optimizer, low), per_group("max_momentum", optimizer, high)
         if last_epoch == -1:
             for group, low, high in zip(optimizer.param_groups, lows, highs, strict=True):
                 group.update(max_momentum=high, base_momentum=low)
@@ -107,16 +99,16 @@ class CyclicLR(_WithMomentum):
     ) -> None:
         if scale_fn is None and mode not in ("triangular", "triangular2", "exp_range"):
             raise ValueError(f"CyclicLR: mode must be 'triangular', 'triangular2' or 'exp_range', not {mode!r}")
-        self.optimizer, base_lrs = optimizer, _per_group("base_lr", optimizer, base_lr)
-        self.max_lrs = _per_group("max_lr", optimizer, max_lr)
+        self.optimizer, base_lrs = optimizer, per_group("base_lr", optimizer, base_lr)
+        self.max_lrs = per_group("max_lr", optimizer, max_lr)
         self.total_size = float(step_size_up + (step_size_up if step_size_down is None else step_size_down))
         self.step_ratio, self.mode, self.gamma = step_size_up / self.total_size, mode, gamma
         self.scale_mode = scale_mode if scale_fn else "iterations" if mode == "exp_range" else "cycle"
         self._scale_fn_custom, self.cycle_momentum = scale_fn, cycle_momentum
         if cycle_momentum:
             self._start_momentum(optimizer, base_momentum, max_momentum, last_epoch)
-            self.base_momentums = _per_group("base_momentum", optimizer, base_momentum)
-            self.max_momentums = _per_group("max_momentum", optimizer, max_momentum)
+            self.base_momentums = per_group("base_momentum", optimizer, base_momentum)
+            self.max_momentums = per_group("max_momentum", optimizer, max_momentum)
         if last_epoch == -1:
             self._set(base_lrs)
         super().__init__(optimizer, last_epoch)
@@ -138,11 +130,11 @@ class CyclicLR(_WithMomentum):
             for group, low, high in zip(
                 self.optimizer.param_groups, self.base_momentums, self.max_momentums, strict=False
             ):
-                self._set_momentum(group, _linear(high, low, height))
-        return [_linear(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
+                self._set_momentum(group, linear(high, low, height))
+        return [linear(low, high, height) for low, high in zip(self.base_lrs, self.max_lrs, strict=True)]
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {"_scale_fn_custom": _attributes(self._scale_fn_custom)}
+        return super().state_dict() | {"_scale_fn_custom": attributes_of(self._scale_fn_custom)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict | {"_scale_fn_custom": self._scale_fn_custom})
@@ -177,7 +169,7 @@ class OneCycleLR(_WithMomentum):
             )
         if not 0 <= pct_start <= 1:
             raise ValueError(f"OneCycleLR: pct_start must be between 0 and 1, but is {pct_start}")
-        _annealing(anneal_strategy)
+        annealing(anneal_strategy)
         self.total_steps = math.prod(counts)
         peak = float(pct_start * self.total_steps) - 1
         # When each phase starts or ends, and the entries of a group that hold the rate and the momentum then.
@@ -190,7 +182,7 @@ class OneCycleLR(_WithMomentum):
             for a, b in itertools.pairwise(corners)
         ]
         self._anneal_func_type, self.cycle_momentum = anneal_strategy, cycle_momentum
-        peaks = _per_group("max_lr", optimizer, max_lr)
+        peaks = per_group("max_lr", optimizer, max_lr)
         if last_epoch == -1:
             for group, rate in zip(optimizer.param_groups, peaks, strict=True):
                 group.update(initial_lr=rate / div_factor, max_lr=rate, min_lr=rate / div_factor / final_div_factor)
@@ -206,7 +198,7 @@ class OneCycleLR(_WithMomentum):
         start, (phase, *later) = 0.0, self._schedule_phases
         while later and self.last_epoch > phase["end_step"]:
             start, phase = phase["end_step"], later.pop(0)
-        anneal, progress = _annealing(self._anneal_func_type), (self.last_epoch - start) / (phase["end_step"] - start)
+        anneal, progress = annealing(self._anneal_func_type), (self.last_epoch - start) / (phase["end_step"] - start)
 
         def present(group: Group, what: str) -> Rate:
             return anneal(group[phase[f"start_{what}"]], group[phase[f"end_{what}"]], progress)

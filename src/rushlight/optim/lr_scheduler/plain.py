@@ -7,15 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight.optim.lr_scheduler.base import (
-    LRScheduler,
-    Rate,
-    _attributes,
-    _linear,
-    _per_group,
-    _progress,
-    _read,
-)
+from rushlight.optim.lr_scheduler.base import LRScheduler, Rate, attributes_of, per_group, read_rates
+from rushlight.optim.lr_scheduler.curves import linear, progress_at
 from rushlight.optim.optimizer import Optimizer
 
 
@@ -26,12 +19,11 @@ class _ByFunctions(LRScheduler):
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
         last_epoch: int = -1,
     ) -> None:
-        self.lr_lambdas = _per_group("lr_lambda", optimizer, lr_lambda)
+        self.lr_lambdas = per_group("lr_lambda", optimizer, lr_lambda)
         super().__init__(optimizer, last_epoch)
 
     def state_dict(self) -> dict[str, Any]:
-        """It holds the attributes of callable objects, and nothing of plain functions."""
-        return super().state_dict() | {"lr_lambdas": [_attributes(function) for function in self.lr_lambdas]}
+        return super().state_dict() | {"lr_lambdas": [attributes_of(function) for function in self.lr_lambdas]}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict | {"lr_lambdas": self.lr_lambdas})
@@ -51,7 +43,7 @@ class MultiplicativeLR(_ByFunctions):
     """The last rate times `lr_lambda(epoch)`."""
 
     def get_lr(self) -> list[Rate]:
-        rates = _read(self.optimizer)
+        rates = read_rates(self.optimizer)
         if self._is_initial:
             return rates
         return [rate * function(self.last_epoch) for rate, function in zip(rates, self.lr_lambdas, strict=False)]
@@ -72,7 +64,7 @@ class _ByFactor(LRScheduler):
         return self._factor(epoch) / before if before else 1
 
     def get_lr(self) -> list[Rate]:
-        return [rate * self._ratio(self.last_epoch) for rate in _read(self.optimizer)]
+        return [rate * self._ratio(self.last_epoch) for rate in read_rates(self.optimizer)]
 
     def _get_closed_form_lr(self) -> list[Rate]:
         return [base * self._factor(self.last_epoch) for base in self.base_lrs]
@@ -155,7 +147,7 @@ class LinearLR(_ByFactor):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return float(_linear(self.start_factor, self.end_factor, _progress(epoch, self.total_iters)))
+        return float(linear(self.start_factor, self.end_factor, progress_at(epoch, self.total_iters)))
 
 
 class PolynomialLR(_ByFactor):
@@ -166,4 +158,4 @@ class PolynomialLR(_ByFactor):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
-        return math.pow(1 - _progress(epoch, self.total_iters), self.power)
+        return math.pow(1 - progress_at(epoch, self.total_iters), self.power)

@@ -5,11 +5,7 @@ from __future__ import annotations
 import math
 from typing import SupportsFloat
 
-from rushlight.optim.lr_scheduler.base import (
-    LRScheduler,
-    _per_group,
-    _read,
-)
+from rushlight.optim.lr_scheduler.base import LRScheduler, per_group, read_rates
 from rushlight.optim.optimizer import Optimizer
 
 
@@ -35,12 +31,12 @@ class ReduceLROnPlateau(LRScheduler):
                 f"ReduceLROnPlateau: mode must be 'min' or 'max', and threshold_mode 'rel' or 'abs', not {mode!r} and "
                 f"{threshold_mode!r}"
             )
-        self.optimizer, self.min_lrs = optimizer, _per_group("min_lr", optimizer, min_lr)
+        self.optimizer, self.min_lrs = optimizer, per_group("min_lr", optimizer, min_lr)
         self.default_min_lr = None if isinstance(min_lr, list | tuple) else min_lr
         self.mode, self.threshold, self.threshold_mode = mode, threshold, threshold_mode
         self.factor, self.patience, self.cooldown, self.eps = factor, patience, cooldown, eps
         self.mode_worse = math.inf if mode == "min" else -math.inf
-        self.last_epoch, self._last_lr = 0, _read(optimizer)
+        self.last_epoch, self._last_lr = 0, read_rates(optimizer)
         self._reset()
 
     def _reset(self) -> None:
@@ -66,10 +62,10 @@ class ReduceLROnPlateau(LRScheduler):
         if self.num_bad_epochs > self.patience:
             self._reduce_lr(self.last_epoch)
             self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
-        self._last_lr = _read(self.optimizer)
+        self._last_lr = read_rates(self.optimizer)
 
     def _reduce_lr(self, epoch: int) -> None:
-        rates = [float(rate) for rate in _read(self.optimizer)]
+        rates = [float(rate) for rate in read_rates(self.optimizer)]
         if len(rates) != len(self.min_lrs):
             if self.default_min_lr is None:
                 raise RuntimeError(

@@ -8,10 +8,10 @@ from typing import Any, Generic, TypeVar
 
 from rushlight.core import devices, dtypes
 from rushlight.core.random import Generator
-from rushlight.core.tensor import Tensor
 from rushlight.ops.creation import empty
 from rushlight.ops.exchange import as_tensor
 from rushlight.ops.random import multinomial, randint, randperm
+from rushlight.tensor import Tensor
 
 Index_co = TypeVar("Index_co", covariant=True)
 Item = TypeVar("Item")

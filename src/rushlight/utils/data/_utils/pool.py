@@ -18,6 +18,7 @@ from multiprocessing.reduction import ForkingPickler
 from multiprocessing.util import is_exiting
 from typing import Any
 
+from rushlight._family import signal_name
 from rushlight.utils.data._utils import alarm
 from rushlight.utils.data._utils.buffers import Borrower, Window, discard
 from rushlight.utils.data._utils.channel import Channel
@@ -65,7 +66,7 @@ class Worker:
         if code is None or code >= 0:
             how = "" if code is None else f" with exit code {code}"
             return f"{who} exited unexpectedly{how}. Rerunning with num_workers=0 may show why"
-        name = next((each.name for each in signal.Signals if each == -code), str(-code))
+        name = signal_name(-code)
         hint = ". The system sends that when memory runs out: try fewer workers" if -code == signal.SIGKILL else ""
         return f"{who} exited unexpectedly, killed by signal {name} ({signal.strsignal(-code)}){hint}"
 

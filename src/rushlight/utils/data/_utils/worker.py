@@ -22,11 +22,9 @@ import numpy as np
 import numpy.random  # Before any fork, or each worker would import it to seed it.
 
 from rushlight.backends.cpu import shared
-from rushlight.core import devices
 from rushlight.core.random import manual_seed
 from rushlight.core.threads import set_num_threads
-from rushlight.memory import origin
-from rushlight.memory.keeper import keeper
+from rushlight.memory import origin, set_budget
 from rushlight.utils.data._utils import stacking
 from rushlight.utils.data._utils.buffers import Lender, Receipt
 from rushlight.utils.data._utils.channel import Channel
@@ -135,8 +133,7 @@ def _prepare_process(end: socket.socket, parent: int | None) -> None:
     _end_with_parent(end, parent)
     set_num_threads(1)
     origin.running.fixed = origin.UNKNOWN  # Nothing diagnoses a worker, so no operation need look for its line.
-    with keeper.lock:  # A budget would count all that the parent holds, and spill it again from each worker.
-        keeper.set_budget(devices.allocator_of(devices.CPU), None, automatic=False)
+    set_budget(None)  # A budget would count all that the parent holds, and spill it again from each worker.
 
 
 def _end_with_parent(end: socket.socket, parent: int | None) -> None:
