@@ -1,21 +1,18 @@
 """`rushlight.install()`. It changes the interpreter for good, so each test starts its own."""
 
 import operator
-import subprocess
 import sys
 import textwrap
 
 import pytest
+from processes import succeed
 from torch.torch_version import TorchVersion as Reference
 
 from rushlight.compat.version import TorchVersion
 
 
 def output_of(code):
-    command = [sys.executable, "-c", "import rushlight\n" + textwrap.dedent(code)]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
+    return succeed(sys.executable, "-c", "import rushlight\n" + textwrap.dedent(code)).stdout
 
 
 def test_torch_names_give_the_same_objects():

@@ -1,16 +1,15 @@
 """`rushlight.distributed` on three ranks: against PyTorch's gloo, by checks of its own, and on simulated NCCL."""
 
 import inspect
-import os
 import pickle
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import torch as pytorch
 from both import error_of, same_on_both
+from processes import succeed
 
 import rushlight
 
@@ -20,9 +19,7 @@ RANKS = range(3)
 
 
 def python(*arguments, **variables):
-    command = sys.executable, *map(str, arguments)
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300, env=os.environ | variables)
-    assert result.returncode == 0, result.stdout + result.stderr
+    succeed(sys.executable, *arguments, timeout=300, **variables)
 
 
 def on_three_ranks(*arguments, **variables):

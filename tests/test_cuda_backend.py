@@ -3,7 +3,6 @@
 import contextlib
 import gc
 import os
-import subprocess
 import sys
 import threading
 import warnings
@@ -15,6 +14,7 @@ import pytest
 from cuda_simulator import nvrtc, runtime
 from cuda_simulator.isolation import on_simulator
 from cuda_simulator.machine import machine
+from processes import succeed
 
 import rushlight as torch
 from rushlight import memory, nn
@@ -267,17 +267,12 @@ def test_a_forked_child_keeps_off_the_device():
 
 def test_the_contract():
     contract = Path(__file__).with_name("contract")
-    done = subprocess.run(
-        [
-            *(sys.executable, "-m", "cuda_simulator", "-m", "rushlight", "run", "-m", "pytest", "-q", "-m", "cuda"),
-            *("-p", "no:cacheprovider", f"--confcutdir={contract}", contract),
-            *("-k", "not test_a_budget_changes_no_bit"),  # It is too large for the simulator; see `train` above.
-        ],
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
-        capture_output=True,
-        text=True,
+    succeed(
+        *(sys.executable, "-m", "cuda_simulator", "-m", "rushlight", "run", "-m", "pytest", "-q", "-m", "cuda"),
+        *("-p", "no:cacheprovider", f"--confcutdir={contract}", contract),
+        *("-k", "not test_a_budget_changes_no_bit"),  # It is too large for the simulator; see `train` above.
+        PYTHONPATH=os.pathsep.join(sys.path),
     )
-    assert done.returncode == 0, done.stdout + done.stderr
 
 
 @on_simulator

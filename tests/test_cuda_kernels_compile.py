@@ -3,13 +3,13 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from processes import succeed
 from real_cupy import require
 
 import rushlight
@@ -24,10 +24,7 @@ HINT = "add a call that reaches it to tests/cuda_paths.py"
 def survey(tmp_path_factory):
     result = tmp_path_factory.mktemp("survey") / "result.json"
     command = [sys.executable, "-m", "cuda_simulator", "-m", "cuda_simulator.survey", result]
-    done = subprocess.run(
-        command, env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+    succeed(*command, PYTHONPATH=os.pathsep.join(sys.path))
     return json.loads(result.read_text())
 
 

@@ -1,17 +1,17 @@
 """`rushlight demo`, and the script that it runs."""
 
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from processes import RUN, launch
 
 from rushlight.cli.demo import SCRIPT
 from rushlight.cli.errors import UsageError
 from rushlight.cli.text import MAX_MIB, read_text, without_controls
 
+DEMO = sys.executable, "-m", "rushlight", "demo"
 FRENCH = "Le cœur a ses raisons, que la raison ne connaît point.\nÀ côté de l'été, où ça déjà coûte 5 €.\n" * 5
 RUSSIAN = "Все счастливые семьи похожи друг на друга,\nкаждая несчастливая семья несчастлива по-своему.\n" * 5  # noqa: RUF001
 
@@ -19,11 +19,6 @@ RUSSIAN = "Все счастливые семьи похожи друг на д�
 @pytest.fixture(autouse=True)
 def in_a_directory_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-
-
-def python(*arguments, **environment):
-    command = [sys.executable, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, encoding="utf-8", env=os.environ | environment)
 
 
 def assert_a_quarter_gave_the_same_losses(result):
@@ -36,7 +31,7 @@ def assert_a_quarter_gave_the_same_losses(result):
 
 
 def test_the_loss_falls_on_pythons_own_text():
-    result = python("-m", "rushlight", "demo", "--steps", 20)
+    result = launch(*DEMO, "--steps", 20)
     assert_a_quarter_gave_the_same_losses(result)
     losses = [float(loss) for loss in re.findall(r"step +\d+ +loss (\S+)", result.stdout)]
     assert losses[-1] < losses[0] - 1
@@ -47,7 +42,7 @@ def test_the_loss_falls_on_pythons_own_text():
 def test_a_huge_alphabet_with_markup_and_control_codes(tmp_path):
     path = tmp_path / "[bold]:smile:\x1b[2J.txt"
     path.write_text("".join(f"[/x]\x1b{chr(code)}" for code in range(0x4E00, 0x6E00)), "utf-8-sig")
-    result = python("-m", "rushlight", "demo", path, "--steps", 5, PYTHONIOENCODING="ascii", OMP_NUM_THREADS="64")
+    result = launch(*DEMO, path, "--steps", 5, PYTHONIOENCODING="ascii", OMP_NUM_THREADS="64")
     assert_a_quarter_gave_the_same_losses(result)
     assert result.stdout.startswith("[bold]:smile:?[2J.txt, read as utf-8: 49,152 characters")
 
@@ -55,7 +50,7 @@ def test_a_huge_alphabet_with_markup_and_control_codes(tmp_path):
 def test_the_script_gives_the_same_losses_on_pytorch(tmp_path):
     path = tmp_path / "text.txt"
     path.write_text(FRENCH, "utf-8")
-    results = python(SCRIPT, path, 5), python("-m", "rushlight", "run", SCRIPT, path, 5)
+    results = launch(sys.executable, SCRIPT, path, 5), launch(*RUN, SCRIPT, path, 5)
     theirs, ours = ([float(loss) for loss in re.findall(r"step \d: loss (\S+)", each.stdout)] for each in results)
     assert [each.returncode for each in results] == [0, 0]
     assert len(theirs) == 5 and ours == pytest.approx(theirs, rel=1e-4)
@@ -101,7 +96,7 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
 
 @pytest.mark.parametrize(("arguments", "words"), [(["missing.txt"], "No such file"), (["--steps", "0"], "positive")])
 def test_a_mistake_gets_one_line(arguments, words):
-    result = python("-m", "rushlight", "demo", *arguments)
+    result = launch(*DEMO, *arguments)
     assert (result.returncode, result.stdout) == (2, "")
     assert words in result.stderr and result.stderr.count("\n") == 1
 

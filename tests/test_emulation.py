@@ -3,12 +3,13 @@
 import os
 import pickle
 import re
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
+import processes
 import pytest
+from processes import RUN
 
 import rushlight
 from rushlight.backends.cuda import discovery
@@ -17,7 +18,6 @@ from rushlight.cli.devices import emulate_cuda
 from rushlight.cli.errors import UsageError
 from rushlight.core import plan
 
-RUN = [sys.executable, "-m", "rushlight", "run"]
 without_a_driver = pytest.mark.skipif(discovery.has_driver(), reason="this machine has NVIDIA's driver")
 
 
@@ -25,9 +25,7 @@ without_a_driver = pytest.mark.skipif(discovery.has_driver(), reason="this machi
 def launch(tmp_path):
     def launch(command, code, **environment):
         (tmp_path / "main.py").write_text(textwrap.dedent(code).lstrip())
-        return subprocess.run(
-            [*command, "main.py"], cwd=tmp_path, env=os.environ | environment, capture_output=True, text=True
-        )
+        return processes.launch(*command, "main.py", cwd=tmp_path, **environment)
 
     return launch
 

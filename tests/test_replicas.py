@@ -2,12 +2,11 @@
 
 import inspect
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 import torch as pytorch
+from processes import RUN, succeed
 
 import rushlight
 from rushlight.distributed.optim import ZeroRedundancyOptimizer
@@ -20,10 +19,7 @@ EXAMPLE = CHECKS.parent.parent / "examples" / "distributed_training.py"
 
 
 def run(*arguments):
-    command = sys.executable, "-m", "rushlight", "run", *map(str, arguments)
-    result = subprocess.run(command, capture_output=True, text=True, timeout=300)
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result
+    return succeed(*RUN, *arguments, timeout=300)
 
 
 @pytest.fixture(scope="module")

@@ -3,13 +3,12 @@
 import os
 import re
 import signal
-import subprocess
 import sys
 import textwrap
 
 import pytest
+from processes import RUN, launch
 
-RUN = [sys.executable, "-m", "rushlight", "run"]
 SUMMARY = re.compile(r"rushlight: peak [\d.]+ \w+, (no budget|budget [\d.]+ \w+), .*recomputed.*\n")
 
 INTROSPECT = """
@@ -28,10 +27,6 @@ def write(path, code):
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     with open(path, "wb") as file:
         file.write(code if isinstance(code, bytes) else textwrap.dedent(code).encode())
-
-
-def launch(*command, stdin=""):
-    return subprocess.run(command, input=stdin, capture_output=True, text=True)
 
 
 def assert_like_python(*arguments, stdin="typed"):

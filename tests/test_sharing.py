@@ -15,6 +15,7 @@ from multiprocessing.reduction import ForkingPickler
 from pathlib import Path
 
 import pytest
+from processes import RUN, succeed
 
 import rushlight as torch
 from rushlight import memory, nn
@@ -37,10 +38,7 @@ def in_child(function, *arguments):
 
 def run(tmp_path, script, *options):
     (tmp_path / "script.py").write_text(textwrap.dedent(script))
-    command = [sys.executable, "-m", "rushlight", "run", *options, tmp_path / "script.py"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stderr
-    return result.stdout.splitlines()
+    return succeed(*RUN, *options, tmp_path / "script.py", timeout=120).stdout.splitlines()
 
 
 @pytest.fixture
@@ -283,9 +281,7 @@ def test_each_start_method_and_cuda(tmp_path):
 @pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
 def test_the_hogwild_example(method):
     example = Path(__file__).parents[1] / "examples/hogwild.py"
-    command = [sys.executable, "-m", "rushlight", "run", example, "--start-method", method]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    assert result.returncode == 0, result.stderr
+    result = succeed(*RUN, example, "--start-method", method, timeout=120)
     before, after = map(int, re.findall(r"(\d+)%", result.stdout))
     assert before < 50 and after > 95
     assert "hogwild.py" not in result.stderr  # No finding.

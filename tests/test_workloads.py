@@ -1,18 +1,16 @@
 """The benchmarks' models give PyTorch's losses and gradients, and a budget changes no bit. Nothing is timed here."""
 
 import json
-import subprocess
 import sys
 
 import compare
 import pytest
+from processes import RUN, succeed
 
 
 def train(name, budget=None):
-    launcher = ["-m", "rushlight", "run", "--budget", budget] if budget else []
-    command = [sys.executable, *launcher, compare.TRAIN, name, "--steps", "2"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
+    launcher = [*RUN, "--budget", budget] if budget else [sys.executable]
+    result = succeed(*launcher, compare.TRAIN, name, "--steps", 2)
     return json.loads(result.stdout), result.stderr
 
 
