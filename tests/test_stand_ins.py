@@ -69,6 +69,16 @@ def test_what_is_absent_can_be_imported_and_subclassed():
         Leaves()
 
 
+def test_an_absent_error_catches_nothing():
+    from rushlight.distributed.elastic.multiprocessing.api import SignalException
+
+    with pytest.raises(KeyError):
+        try:
+            raise KeyError
+        except SignalException:
+            pass
+
+
 @same_on_both
 def test_parsing_the_arguments_of_to(torch):
     calls = (), ("meta",), (torch.half, True), ("cpu", torch.int8), (torch.ones(1).double(),), (None, float)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import RUN, succeed
 
 pytestmark = pytest.mark.skipif(
     not all(importlib.util.find_spec(name) for name in ("transformers", "accelerate", "peft")),
@@ -153,3 +154,16 @@ def test_the_example_explains_bad_input(runs):
     of_options = ["no checkpoint", "from 2 to 64", "less than 1", "at least 0"]
     for complaint, words in zip(runs.result("alone", "example_on_bad_input"), of_files + of_options, strict=True):
         assert words in complaint
+
+
+def test_accelerates_launcher_starts_ranks(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os, sys, torch\n"
+        "budget = torch.memory.stats('cuda:1').budget\n"
+        "print(os.environ['RANK'], os.environ['ACCELERATE_MIXED_PRECISION'], budget, sys.argv[1:])"
+    )
+    launcher = *RUN, "--budget", "64MiB", "--emulate-cuda", "2x1GiB", "-m", "accelerate.commands.launch"
+    options = "--main_process_port", 0, "--multi_gpu", "--num_processes", 2, "--mixed_precision", "bf16"
+    printed = succeed(*launcher, *options, script, "--steps", 3, cwd=tmp_path).stdout
+    assert sorted(printed.splitlines()) == [f"{rank} bf16 {64 << 20} ['--steps', '3']" for rank in range(2)]

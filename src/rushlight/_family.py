@@ -20,6 +20,9 @@ _LOOK_EVERY = 0.25  # Seconds.
 # Each is sent to every child of `spawn`, which calls it with its index and runs inside the result.
 around_spawned: list[Callable[[int], contextlib.AbstractContextManager[object]]] = []
 
+# The words of `rushlight run` before its program, so that ranks which the program starts get the same options.
+run_words = ["run"]
+
 
 class Family:
     """The parent sends the index of each child that has ended. A child does not outlive its parent."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 
+from rushlight import _family
 from rushlight.cli.devices import set_spilling
 from rushlight.cli.errors import UsageError
 from rushlight.cli.options import parser, split_off_program
@@ -21,6 +22,7 @@ def main(arguments: Sequence[str] | None = None, is_rank: bool = False) -> None:
 
             run_ranks(options.nproc, own, program)
         elif options.command == "run":
+            _family.run_words = own
             set_spilling(options.spill, options.spill_limit)
             run(program, options.budget, options.emulate_cuda, options.report, options.ignore)
         elif options.command == "estimate":

@@ -25,4 +25,5 @@ class _Absent(type):
 
 
 def absent(path: str, reason: str) -> Any:
-    return _Absent(path.rpartition(".")[2], (), {"_path": path, "_reason": reason})
+    bases = (Exception,) if path.endswith(("Error", "Exception")) else ()  # `except` takes no other class.
+    return _Absent(path.rpartition(".")[2], bases, {"_path": path, "_reason": reason})

@@ -13,7 +13,8 @@ from rushlight.backends.cpu import limits
 from rushlight.backends.cuda import discovery
 
 
-def main(args: Sequence[str] | None = None, *, passes_local_rank: bool = False) -> NoReturn:
+def get_args_parser() -> argparse.ArgumentParser:
+    """`accelerate launch` fills in these options by their names, and gives them to `run`."""
     parser = argparse.ArgumentParser("torch.distributed.run", description="Start ranks by `rushlight run --nproc`.")
 
     def option(name: str, **settings: object) -> None:
@@ -26,25 +27,40 @@ def main(args: Sequence[str] | None = None, *, passes_local_rank: bool = False) 
     option("master-port", type=int)
     option("standalone", action="store_true", help="a job always is")
     option("use-env", action="store_true", help="for torch.distributed.launch: pass no --local-rank")
+    option("max-restarts", type=int, default=0, help="only 0: a job ends when a rank fails")
+    option("no-python", action="store_true", help="refused: a rank is a Python program")
     parser.add_argument("-m", "--module", action="store_true")
-    parser.add_argument("script")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER)
-    options = parser.parse_args(args)
-    if options.nnodes not in ("1", "1:1"):
+    parser.add_argument("training_script", metavar="script")
+    parser.add_argument("training_script_args", metavar="arguments", nargs=argparse.REMAINDER)
+    return parser
+
+
+def run(args: argparse.Namespace) -> NoReturn:
+    parser = get_args_parser()
+    if args.max_restarts:
+        parser.error("--max-restarts must be 0: a job ends when a rank fails")
+    if args.no_python:
+        parser.error("--no-python cannot be used: a rank is a Python script or module")
+    if args.nnodes not in ("1", "1:1"):
         parser.error("start ranks on several machines with `mpiexec -n N -hosts HOST1,HOST2 rushlight run SCRIPT`")
-    count = options.nproc_per_node
+    count = args.nproc_per_node
     if count in ("cpu", "gpu", "auto"):
         gpus = 0 if count == "cpu" else discovery.count()
         if count == "gpu" and not gpus:
             parser.error("--nproc-per-node is gpu, but there is none")
         count = str(gpus or limits.usable_cpus())
-    for name, value in ("MASTER_ADDR", options.master_addr), ("MASTER_PORT", options.master_port):
+    for name, value in ("MASTER_ADDR", args.master_addr), ("MASTER_PORT", args.master_port):
         if value is not None:
             os.environ[name] = str(value)
+    program = ["-m"] * bool(args.module) + [args.training_script, *args.training_script_args]
+    os.execv(sys.executable, [sys.executable, "-m", "rushlight", *_family.run_words, "--nproc", count, "--", *program])
+
+
+def main(args: Sequence[str] | None = None, *, passes_local_rank: bool = False) -> NoReturn:
+    options = get_args_parser().parse_args(args)
     if passes_local_rank and not options.use_env:
         os.environ[_family.PASS_LOCAL_RANK] = "1"
-    program = ["-m"] * options.module + [options.script, *options.arguments]
-    os.execv(sys.executable, [sys.executable, "-m", "rushlight", "run", "--nproc", count, "--", *program])
+    run(options)
 
 
 if __name__ == "__main__":
