@@ -193,7 +193,9 @@ bytes_alone = tokenizers.Tokenizer(tokenizers.models.BPE({each: place for place,
 bytes_alone.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel()
 transformers.PreTrainedTokenizerFast(tokenizer_object=bytes_alone).save_pretrained("tiny")
 sizes = dict(vocab_size=257, n_embd=32, n_layer=3, n_head=2, n_positions=160, bos_token_id=0, eos_token_id=0)
-transformers.GPT2LMHeadModel(transformers.GPT2Config(initializer_range=0.2, **sizes)).save_pretrained("tiny")
+steady = dict(attn_pdrop=0, embd_pdrop=0, resid_pdrop=0, initializer_range=0.2)
+transformers.set_seed(0)
+transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, **steady)).save_pretrained("tiny")
 TEXT_FILE, MODEL, OUTPUT, BUDGET = "text.txt", "tiny", "adapter", "8MiB"
 STEPS, BATCH_SIZE, LENGTH = 4, 8, 160
 """
@@ -205,7 +207,7 @@ STEPS, BATCH_SIZE, LENGTH = 4, 8, 160
 )
 def test_the_example_on_a_tiny_model(tmp_path, spilling, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    (tmp_path / "text.txt").write_text("A rushlight burns for twenty minutes. " * 60)
+    (tmp_path / "text.txt").write_text("A rushlight burns for twenty minutes.".ljust(40) * 60)  # All samples alike.
     with kernel(tmp_path) as run:
         cells = []
         for cell in nbformat.read(EXAMPLE, as_version=4).cells:
@@ -217,7 +219,7 @@ def test_the_example_on_a_tiny_model(tmp_path, spilling, monkeypatch):
         report = notebook.value("recording.summary()")
         first, *_, last = notebook.value("[each['loss'] for each in trainer.state.log_history if 'loss' in each]")
     (device,) = report["devices"]
-    assert last < first and (tmp_path / "adapter" / "adapter_model.safetensors").exists()
+    assert last < first - 0.02 and (tmp_path / "adapter" / "adapter_model.safetensors").exists()
     assert (report["steps"], report["findings"]) == (4, [])
     assert device["peak_reserved_bytes"] <= 8 * MIB and device["evicted_bytes"] > 0
     *_, page, trained, result, failure, crowded, freed = cells
