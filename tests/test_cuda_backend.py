@@ -270,7 +270,9 @@ def test_the_contract():
     succeed(
         *(sys.executable, "-m", "cuda_simulator", "-m", "rushlight", "run", "-m", "pytest", "-q", "-m", "cuda"),
         *("-p", "no:cacheprovider", f"--confcutdir={contract}", contract),
-        *("-k", "not test_a_budget_changes_no_bit"),  # It is too large for the simulator; see `train` above.
+        # The first is too large for the simulator; see `train` above. The second needs a device that two processes
+        # see, so test_contract.py runs it on an emulated one.
+        *("-k", "not test_a_budget_changes_no_bit and not test_a_queue_shares_the_buffer"),
         PYTHONPATH=os.pathsep.join(sys.path),
     )
 
