@@ -10,7 +10,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from kernels import kernel
+from notebook_kernel import kernel
 
 MIB = 2**20
 EXAMPLE = Path(__file__).parents[1] / "examples" / "finetune_lora.ipynb"
