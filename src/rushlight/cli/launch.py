@@ -39,7 +39,8 @@ def launch(command: list[str]) -> None:
         raise
     except BaseException as error:
         if isinstance(error, SyntaxError) and re.search(r"\basync\s*=", error.text or ""):
-            error.add_note("rushlight: `async` became a keyword in Python 3.7. Write `non_blocking=` in its place")
+            # Not a note: early releases of Python 3.11 print none for a SyntaxError.
+            error.msg += "\nrushlight: `async` became a keyword in Python 3.7. Write `non_blocking=` in its place"
         _hide_launcher_frames()
         raise
 
