@@ -57,14 +57,16 @@ def test_every_kernel_function_is_reached(survey):
     assert not missed, HINT
 
 
-@pytest.mark.parametrize("architecture", [80, 90])
-def test_kernels_compile(survey, architecture, monkeypatch):
+@pytest.mark.parametrize(("architecture", "is_optimized"), [(80, False), (90, False), (90, True)])
+def test_kernels_compile(survey, architecture, is_optimized, monkeypatch):
     nvrtc = require("cupy_backends.cuda.libs.nvrtc")
     from rushlight.backends.cuda import compiler, launching
 
-    if architecture == 80 and nvrtc.getVersion() >= (12, 9):  # The optimizer takes most of the time. Once is enough.
-        monkeypatch.setattr(compiler, "_OPTIONS", (*compiler._OPTIONS, "--Ofast-compile=max"))
     kernels = [SimpleNamespace(**each) for each in survey["kernels"]]
+    if is_optimized:  # The optimizer takes most of the time, so it gets one instance of each template.
+        kernels = list({(each.file, each.function.partition("<")[0]): each for each in kernels}.values())
+    elif nvrtc.getVersion() >= (12, 9):
+        monkeypatch.setattr(compiler, "_OPTIONS", (*compiler._OPTIONS, "--Ofast-compile=max"))
     programs = []
     for file in sorted({each.file for each in kernels}):  # Files need not compile together.
         own = [each for each in kernels if each.file == file]
