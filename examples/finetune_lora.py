@@ -33,6 +33,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("file", metavar="TEXT_FILE", type=Path, help="its end is held out for evaluation")
     parser.add_argument("--model", default="openai-community/gpt2", help="a name on the Hugging Face Hub, or a folder")
+    parser.add_argument("--dtype", choices=["bfloat16", "float32"], default="bfloat16", help="of the frozen weights")
     parser.add_argument("--steps", type=count, default=20)
     parser.add_argument("--batch-size", type=count, default=4)
     parser.add_argument("--length", type=count, default=512, help="tokens in each sample")
@@ -64,7 +65,7 @@ def main():
     held_out = min(max(1, len(samples) // 10), 2 * options.batch_size)
 
     set_seed(0)
-    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=torch.bfloat16)
+    model = AutoModelForCausalLM.from_pretrained(options.model, dtype=getattr(torch, options.dtype))
     if not 2 <= options.length <= (longest := getattr(model.config, "max_position_embeddings", options.length)):
         parser.error(f"--length must be from 2 to {longest} for {options.model}")
     for module in model.modules():
