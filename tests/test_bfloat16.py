@@ -157,6 +157,20 @@ def test_casts_of_frozen_weights_are_not_saved(forward, budget, books):
     assert books.allocated == before and not torch.memory.keeper.keeper.history.recipes
 
 
+def test_a_cast_that_the_program_keeps_is_not_redone_at_each_use(books):
+    weight, x = frozen_stack()[0].weight, torch.randn(4, 512).bfloat16().requires_grad_()
+
+    def gradient(cast):
+        state = x
+        for _ in range(10):
+            state = (state @ cast).tanh()
+        return torch.autograd.grad(state.sum(), x)[0]
+
+    expected, kept = gradient(weight.clone().bfloat16()), weight.bfloat16()
+    assert all(torch.equal(gradient(kept), expected) for _ in range(3))
+    assert books.recomputed_bytes <= kept.nbytes
+
+
 def test_a_cast_is_of_the_weight_as_it_was():
     model, x = frozen_stack(), torch.randn(4, 512, requires_grad=True)
     with forced_eviction():

@@ -24,9 +24,12 @@ def note(cast: Tensor) -> Tensor:
 
 
 def drop_saved(node: Node) -> None:
+    """Each cast is dropped once. A program that uses it again has kept it on purpose, perhaps for a loop."""
     saved = [each._storage for each in node.holdings() if isinstance(each, Tensor)]
     if casts := [storage for storage in saved if weakref.ref(storage) in living]:
         with keeper.lock:
             values = [storage.value for storage in casts]
             node.anchor = node.anchor or keeper.adopt(values, node)
             keeper.leave_to_replay(values)
+            for storage in casts:
+                living.pop(weakref.ref(storage), None)
