@@ -23,10 +23,13 @@ def count(word):
 
 
 def read_text(path):
-    """Editors save UTF-8 with or without a byte-order mark, and UTF-16 with one. Windows ends lines its own way."""
+    """Editors save UTF-8 with or without a byte-order mark, and UTF-16 with one. Lines may end in any way."""
     data = path.read_bytes()
     is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if is_utf16 else "utf-8-sig").replace("\r\n", "\n")
+    text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    if "\0" in text:
+        raise UnicodeError("a wider encoding, or no text at all")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def main():
@@ -45,8 +48,15 @@ def main():
 
     if not 0 <= options.dropout < 1:
         parser.error("--dropout must be at least 0, and less than 1")
-    if options.resume and not (options.output.is_dir() and get_last_checkpoint(options.output)):
+    if options.output.exists() and not options.output.is_dir():
+        parser.error(f"--output must be a folder, and {options.output} is a file")
+    checkpoint = options.output.exists() and get_last_checkpoint(options.output)
+    if options.resume and not checkpoint:
         parser.error(f"there is no checkpoint in {options.output} to resume from")
+    if options.resume and not Path(checkpoint, "trainer_state.json").exists():
+        parser.error(f"{checkpoint} was left unfinished: delete it, to resume from the one before")
+    if checkpoint and not options.resume:  # Two runs' checkpoints in one folder could not be told apart.
+        parser.error(f"{options.output} holds an earlier run: give --resume, or another --output")
     try:
         text = read_text(options.file)
     except OSError as error:
@@ -54,7 +64,10 @@ def main():
     except UnicodeError:
         parser.error(f"cannot read {options.file}: save it as UTF-8 text")
 
-    tokenizer = AutoTokenizer.from_pretrained(options.model)
+    try:
+        tokenizer = AutoTokenizer.from_pretrained(options.model)
+    except (OSError, ValueError) as error:
+        parser.error(f"cannot load {options.model}, either as a folder or from the Hub: {error}")
     tokens = torch.tensor(tokenizer(text, verbose=False).input_ids)
     samples = [{"input_ids": ids, "labels": ids} for ids in tokens.split(options.length) if len(ids) == options.length]
     if len(samples) < 2:
@@ -66,7 +79,8 @@ def main():
 
     set_seed(0)
     model = AutoModelForCausalLM.from_pretrained(options.model, dtype=getattr(torch, options.dtype))
-    if not 2 <= options.length <= (longest := getattr(model.config, "max_position_embeddings", options.length)):
+    longest = getattr(model.config, "max_position_embeddings", options.length)
+    if not 2 <= options.length <= longest:
         parser.error(f"--length must be from 2 to {longest} for {options.model}")
     for module in model.modules():
         if isinstance(module, torch.nn.Dropout):

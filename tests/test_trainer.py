@@ -141,7 +141,7 @@ def test_the_example_needs_no_pytorch_and_runs_on_cuda(runs):
 
 
 def test_the_example_reads_what_windows_saves(runs):
-    assert runs.result("alone", "example_on_other_files") == [runs.result("alone", "example")] * 2
+    assert runs.result("alone", "example_on_other_files") == [runs.result("alone", "example")] * 3
 
 
 def test_the_example_resumes_with_the_same_dropout(runs):
@@ -150,8 +150,9 @@ def test_the_example_resumes_with_the_same_dropout(runs):
 
 
 def test_the_example_explains_bad_input(runs):
-    of_files = ["No such file", "has 0 tokens", "has 10 tokens", "save it as UTF-8"]
-    of_options = ["no checkpoint", "from 2 to 64", "less than 1", "at least 0"]
+    of_files = ["No such file", "has 0 tokens", "has 10 tokens", *["save it as UTF-8"] * 3]
+    of_options = ["no checkpoint", "from 2 to 64", "from 2 to 64", "less than 1", "at least 0", "cannot load ./no"]
+    of_options += ["is a file", "holds an earlier run", "checkpoint-2 was left unfinished"]
     for complaint, words in zip(runs.result("alone", "example_on_bad_input"), of_files + of_options, strict=True):
         assert words in complaint
 

@@ -315,7 +315,8 @@ def example(folder):
 
 def example_on_other_files(folder):
     windows = TEXT.replace("\n", "\r\n")
-    return [run_example(folder, windows.encode(encoding)) for encoding in ("utf-8-sig", "utf-16")]
+    files = windows.encode("utf-8-sig"), windows.encode("utf-16"), TEXT.replace("\n", "\r").encode()
+    return [run_example(folder / str(number), each) for number, each in enumerate(files)]
 
 
 def example_resumed(folder):
@@ -325,8 +326,10 @@ def example_resumed(folder):
 
 
 def example_on_bad_input(folder):
-    files = None, b"", b"Too short.", TEXT.encode("latin-1")
-    options = ["--resume"], ["--length", 65], ["--steps", 0], ["--dropout", 1]
+    (folder / "used/checkpoint-2").mkdir(parents=True)
+    files = None, b"", b"Too short.", *(TEXT.encode(each) for each in ("latin-1", "utf-16-le", "utf-32"))
+    options = [["--resume"], ["--length", 65], ["--length", 1], ["--steps", 0], ["--dropout", 1], ["--model", "./no"]]
+    options += ["--output", EXAMPLE], ["--output", folder / "used"], ["--output", folder / "used", "--resume"]
     return [run_example(folder, each) for each in files] + [run_example(folder, TEXT.encode(), *o) for o in options]
 
 
