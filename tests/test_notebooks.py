@@ -1,5 +1,8 @@
 """Rushlight in a real Jupyter kernel and at Python's own prompt, and the example notebook."""
 
+import builtins
+import functools
+import gettext
 import html
 import importlib.util
 import json
@@ -11,6 +14,8 @@ from pathlib import Path
 import nbformat
 import pytest
 from notebook_kernel import kernel
+
+from rushlight import memory
 
 MIB = 2**20
 EXAMPLE = Path(__file__).parents[1] / "examples" / "finetune_lora.ipynb"
@@ -177,6 +182,13 @@ memory.forget_outputs(); print('left', memory.stats().allocated)
     assert "forget_traceback() before a retry" in result.stderr
     assert "24.0 MiB  batch, in step() of the last traceback" in result.stdout and "1.0 MiB  _ " in result.stdout
     assert result.stdout.endswith(f"left {MIB}\nleft 0\n")
+
+
+@pytest.mark.parametrize("translate", [gettext.gettext, gettext.NullTranslations().gettext, functools.partial(str)])
+def test_a_translator_is_not_taken_for_an_output(translate, monkeypatch):
+    monkeypatch.setattr(builtins, "_", translate, raising=False)
+    memory.forget_outputs()
+    assert builtins._ is translate
 
 
 def test_the_example_is_stored_without_outputs():

@@ -6,6 +6,7 @@ IPython keeps each in several places, some of which its own `%reset out` leaves 
 from __future__ import annotations
 
 import builtins
+import functools
 import gc
 import re
 import sys
@@ -71,9 +72,9 @@ def _numbered_outputs(shell: Any) -> dict[int, object]:
 
 
 def _has_plain_output() -> bool:
-    """gettext puts a function in the same place."""
+    """gettext puts a function in the same place, and so do other libraries for translation."""
     value = vars(builtins).get("_")
-    return value is not None and not is_a(value, MethodType) and not is_a(value, FunctionType)
+    return value is not None and not any(is_a(value, kind) for kind in (MethodType, FunctionType, functools.partial))
 
 
 def _output_roots() -> Roots:
