@@ -78,9 +78,9 @@ def over_budget(
         else "weights, gradients, optimizer state, inputs"
     )
     asked = f"tried to allocate {format_size(requested)} under" if requested else "tried to set"
+    held = f", but {format_size(unevictable)} cannot be evicted ({fixed}, and the operands of this operation)"
     message = (
-        f"{_opening(device)} {asked} a budget of {format_size(budget)}, but {format_size(unevictable)} "
-        f"cannot be evicted ({fixed}, and the operands of this operation). "
+        f"{_opening(device)} {asked} a budget of {format_size(budget)}{held if unevictable else ''}. "
         f"The budget must be at least {format_size(needed, round_up=True)}.{note}"
     )
     return _error(device, message, requested, unevictable, needed)
