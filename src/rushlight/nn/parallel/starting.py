@@ -38,7 +38,7 @@ def _describe(value: Tensor) -> str:
 def _require_writable(state: dict[str, Tensor]) -> None:
     """Or only the ranks that receive would raise, and the first would be out of step with them."""
     for name, value in state.items():
-        if value.numel() and any(size > 1 and not step for size, step in zip(value.shape, value.stride(), strict=True)):
+        if value._spec.is_expanded:
             raise RuntimeError(
                 f"DistributedDataParallel: {name} cannot take the first rank's values, since more than one element of "
                 "it refers to a single memory location. Clone it after expanding it"
